@@ -1,0 +1,1 @@
+"""Rewrites, and checkpoints into graphs."""
