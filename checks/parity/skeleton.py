@@ -1,0 +1,134 @@
+"""A copy of a model without its large weights, which is cheap to edit and to hand to onnxruntime."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+ADDED = "mlcheck/"
+"""Begins the name of every value and node that a comparison adds."""
+
+_LARGE = 1024  # Elements. Shape inference may need the values of smaller tensors.
+_SHAREABLE = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.INT8, TensorProto.UINT8}
+
+Feed = dict[str, np.ndarray]
+Shape = tuple[int | str | None, ...]
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. Its dtype is None unless it is a tensor; its shape is None if no rank is declared."""
+
+    name: str
+    dtype: np.dtype | None
+    shape: Shape | None
+
+    @classmethod
+    def of(cls, value: onnx.ValueInfoProto) -> "Port":
+        tensor = value.type.tensor_type
+        if tensor.elem_type not in helper.get_all_tensor_dtypes():
+            return cls(value.name, None, None)
+        shape = tuple(_size(dim) for dim in tensor.shape.dim) if tensor.HasField("shape") else None
+        return cls(value.name, helper.tensor_dtype_to_np_dtype(tensor.elem_type), shape)
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        if self.shape is None:
+            return True
+        return len(shape) == len(self.shape) and all(
+            size == declared for size, declared in zip(shape, self.shape, strict=True) if isinstance(declared, int)
+        )
+
+
+def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    return dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+
+
+class Skeleton:
+    """`model` may be edited freely. `weights` still belong to the model that was given, which is never changed."""
+
+    def __init__(self, source: onnx.ModelProto) -> None:
+        graph = source.graph
+        self.model = onnx.ModelProto(
+            ir_version=source.ir_version, opset_import=source.opset_import, functions=source.functions
+        )
+        self.graph.name = graph.name or "graph"
+        for field in ("node", "input", "output", "value_info", "sparse_initializer"):
+            getattr(self.graph, field).extend(getattr(graph, field))
+        self.weights: list[TensorProto] = []
+        for tensor in graph.initializer:
+            if tensor.data_type in _SHAREABLE and math.prod(tensor.dims) > _LARGE:
+                self.weights.append(tensor)
+                self.graph.initializer.append(_placeholder(tensor))
+            else:
+                self.graph.initializer.append(tensor)
+        stored = {tensor.name for tensor in graph.initializer}
+        self.inputs = {value.name: Port.of(value) for value in graph.input if value.name not in stored}
+        self.outputs = {value.name: Port.of(value) for value in graph.output}
+
+    @property
+    def graph(self) -> onnx.GraphProto:
+        return self.model.graph
+
+    @property
+    def opset(self) -> int:
+        return next((opset.version for opset in self.model.opset_import if opset.domain in ("", "ai.onnx")), 0)
+
+    def expose(self, names: Iterable[str]) -> None:
+        """Make inner values outputs too."""
+        exposed = {value.name for value in self.graph.output}
+        self.graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(names) if name not in exposed)
+
+    def ancestors(self, names: Iterable[str]) -> list[onnx.NodeProto]:
+        """The nodes that the values depend on, in the graph's order."""
+        needed, found = set(names), []
+        for node in reversed(self.graph.node):
+            if needed.intersection(node.output):
+                needed.update(values_read(node))
+                found.append(node)
+        return found[::-1]
+
+    def small_constants(self) -> dict[str, np.ndarray]:
+        """The stored tensors of a few elements, also under the names that Identity nodes give them."""
+        tensors = {tensor.name: tensor for tensor in self.graph.initializer}
+        for node in self.graph.node:
+            if node.op_type == "Constant" and isinstance(value := attribute(node, "value"), TensorProto):
+                tensors[node.output[0]] = value
+            elif node.op_type == "Identity" and node.input[0] in tensors:
+                tensors[node.output[0]] = tensors[node.input[0]]
+        return {name: numpy_helper.to_array(tensor) for name, tensor in tensors.items() if math.prod(tensor.dims) <= 64}
+
+
+def _placeholder(tensor: TensorProto) -> TensorProto:
+    placeholder = TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
+    placeholder.data_location = TensorProto.EXTERNAL
+    placeholder.external_data.add(key="location", value="in-memory")
+    return placeholder
+
+
+def attribute(node: onnx.NodeProto, name: str, default: object = None) -> Any:
+    return next((helper.get_attribute_value(found) for found in node.attribute if found.name == name), default)
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    return (found.g for found in node.attribute if found.type == onnx.AttributeProto.GRAPH)
+
+
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """The nodes and, at any depth, those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
+def values_read(node: onnx.NodeProto) -> list[str]:
+    """The node's inputs, and all that its subgraphs read."""
+    return [name for inner in all_nodes([node]) for name in inner.input if name]
+
+
+def node_name(node: onnx.NodeProto) -> str:
+    return node.name or node.output[0]
