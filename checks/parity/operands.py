@@ -100,6 +100,12 @@ def _result_shape(use: Use) -> np.ndarray:
     return use.per_axis(use.result)
 
 
+def _new_shape(use: Use) -> np.ndarray:
+    if np.prod(use.result) == np.prod(use.data):
+        return np.array(use.result)
+    return np.array([*(use.data + (1,) * use.count)[: use.count - 1], -1])
+
+
 def _scales(use: Use) -> np.ndarray:
     return use.per_axis(np.divide(use.result, use.data))
 
@@ -122,9 +128,10 @@ OPERANDS: dict[tuple[str, int], Callable[[Use], np.ndarray]] = {
     **{(f"Reduce{op}", 1): _axes for op in _REDUCTIONS},
     **{(op, 1): _axes for op in ("Squeeze", "Unsqueeze", "CumSum", "CumProd")},
     **{(op, 3): _axes for op in ("Slice", "Pad")},
-    **{(op, 1): _result_shape for op in ("Reshape", "Expand", "CenterCropPad")},
+    **{(op, 1): _result_shape for op in ("Expand", "CenterCropPad")},
     **{(op, 4): _sequence_lengths for op in ("RNN", "GRU", "LSTM")},
     ("ReverseSequence", 1): _sequence_lengths,
+    ("Reshape", 1): _new_shape,
     ("ConstantOfShape", 0): _result_shape,
     ("MaxUnpool", 2): _result_shape,
     ("Resize", 3): _result_shape,
@@ -143,6 +150,11 @@ OPERANDS: dict[tuple[str, int], Callable[[Use], np.ndarray]] = {
     ("RoiAlign", 2): lambda use: use.between(0, use.data[0] - 1),
     ("RotaryEmbedding", 3): lambda use: use.between(0, use.sizes(use.node.input[1])[0] - 1),
     ("MaxUnpool", 1): lambda use: use.random.permutation(use.count),
+    ("Col2Im", 1): lambda use: np.array(use.result[2:]),
+    ("Col2Im", 2): lambda use: use.between(1, 5),
+    ("STFT", 1): lambda use: np.array(use.data[1] // use.result[1]),
+    ("STFT", 3): lambda use: np.array(2 * (use.result[2] - 1)),
+    **{("MelWeightMatrix", position): lambda use: use.between(8, 16) for position in range(3)},
     ("Loop", 0): _positive,
     ("Range", 2): _positive,
     **{(f"{kind}Window", 0): _result_shape for kind in ("Blackman", "Hamming", "Hann")},

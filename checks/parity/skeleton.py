@@ -48,7 +48,10 @@ def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
 
 
 class Skeleton:
-    """`model` may be edited freely. `weights` still belong to the model that was given, which is never changed."""
+    """`model` may be edited freely. `weights` still belong to the model that was given, which is never changed.
+
+    The weights become inputs: onnxruntime reads an input in place, but keeps its own copy of an initializer.
+    """
 
     def __init__(self, source: onnx.ModelProto) -> None:
         graph = source.graph
@@ -59,12 +62,14 @@ class Skeleton:
         for field in ("node", "input", "output", "value_info", "sparse_initializer"):
             getattr(self.graph, field).extend(getattr(graph, field))
         self.weights: list[TensorProto] = []
+        declared = {value.name for value in graph.input}
         for tensor in graph.initializer:
-            if tensor.data_type in _SHAREABLE and math.prod(tensor.dims) > _LARGE:
-                self.weights.append(tensor)
-                self.graph.initializer.append(_placeholder(tensor))
-            else:
+            if tensor.data_type not in _SHAREABLE or math.prod(tensor.dims) <= _LARGE:
                 self.graph.initializer.append(tensor)
+                continue
+            self.weights.append(tensor)
+            if tensor.name not in declared:
+                self.graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
         stored = {tensor.name for tensor in graph.initializer}
         self.inputs = {value.name: Port.of(value) for value in graph.input if value.name not in stored}
         self.outputs = {value.name: Port.of(value) for value in graph.output}
@@ -100,13 +105,6 @@ class Skeleton:
             elif node.op_type == "Identity" and node.input[0] in tensors:
                 tensors[node.output[0]] = tensors[node.input[0]]
         return {name: numpy_helper.to_array(tensor) for name, tensor in tensors.items() if math.prod(tensor.dims) <= 64}
-
-
-def _placeholder(tensor: TensorProto) -> TensorProto:
-    placeholder = TensorProto(name=tensor.name, data_type=tensor.data_type, dims=tensor.dims)
-    placeholder.data_location = TensorProto.EXTERNAL
-    placeholder.external_data.add(key="location", value="in-memory")
-    return placeholder
 
 
 def attribute(node: onnx.NodeProto, name: str, default: object = None) -> Any:
