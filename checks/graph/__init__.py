@@ -1,0 +1,7 @@
+"""The view of a model that rules and rewrites share. Importing it does not load onnx; building a `Graph` does."""
+
+from .dims import Dim, Open, Shape, Unknown
+from .nodes import RANDOM_OPS, Node, Value
+from .view import Graph
+
+__all__ = ["RANDOM_OPS", "Dim", "Graph", "Node", "Open", "Shape", "Unknown", "Value"]

@@ -1,0 +1,211 @@
+"""Nodes and values: a light, read-only layer over ONNX's protobuf messages.
+
+onnx-ir has such classes too, but it imports sympy, which takes longer than a whole `inspect`.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .dims import Dim, Shape, Unknown, merge_sizes
+
+if TYPE_CHECKING:
+    import onnx
+
+    from .view import Graph
+
+RANDOM_OPS = frozenset(
+    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+)
+SHAPE_OPS = frozenset({"Shape", "Size"})
+
+
+@dataclass(eq=False, repr=False)
+class Value:
+    """A tensor in the graph. `shape`, `rank`, `size` and `dtype` raise `Unknown` rather than guess."""
+
+    name: str
+    graph: Graph
+    producer: Node | None = None
+    initializer: onnx.TensorProto | None = None
+    declared: onnx.TypeProto | None = None
+    """The type that the file states, which may be wrong for anything but an input."""
+    readers: list[Node] = field(default_factory=list)
+    """Each node that reads it, once, in graph order."""
+    is_input: bool = False
+    is_output: bool = False
+    is_sampled: bool = False
+    """Its elements depend on a random node."""
+
+    def __repr__(self) -> str:
+        return f"Value({self.name!r})"
+
+    @property
+    def known_dtype(self) -> str | None:
+        return self.graph.traces[0].samples[self].dtype
+
+    @property
+    def dtype(self) -> str:
+        """The element type by its numpy name: 'float32', 'int64', 'bool'."""
+        if (dtype := self.known_dtype) is None:
+            raise Unknown(f"the type of '{self.name}' could not be inferred")
+        return dtype
+
+    @property
+    def is_float(self) -> bool:
+        return "float" in self.dtype
+
+    @cached_property
+    def known_shape(self) -> Shape | None:
+        shapes = [shape for trace in self.graph.traces if (shape := trace.samples[self].shape) is not None]
+        if len(shapes) < len(self.graph.traces) or len(shapes[0]) != len(shapes[-1]):
+            return None
+        if shapes[0] == shapes[-1]:
+            return shapes[0]
+        return tuple(merge_sizes(sizes, self.graph.symbols) for sizes in zip(*shapes, strict=True))
+
+    @property
+    def shape(self) -> Shape:
+        if self.known_shape is None:
+            raise Unknown(f"the shape of '{self.name}' could not be inferred")
+        return self.known_shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def dim(self, axis: int) -> Dim:
+        """The size of one axis, static or open."""
+        if not -self.rank <= axis < self.rank or self.shape[axis] is None:
+            raise Unknown(f"the size of axis {axis} of '{self.name}' could not be inferred")
+        return self.shape[axis]
+
+    def size(self, axis: int) -> int:
+        """The static size of one axis."""
+        size = self.dim(axis)
+        if not isinstance(size, int):
+            raise Unknown(f"the size of axis {axis} of '{self.name}' is dynamic ({size})")
+        return size
+
+    @property
+    def static_shape(self) -> tuple[int, ...]:
+        return tuple(self.size(axis) for axis in range(self.rank))
+
+    @property
+    def element_count(self) -> int:
+        return math.prod(self.static_shape)
+
+    @property
+    def needs_no_data(self) -> bool:
+        """It follows from constants and from shapes, open ones included."""
+        return all(trace.samples[self].foldable for trace in self.graph.traces)
+
+    @cached_property
+    def is_constant(self) -> bool:
+        """It is stored in the file, or computed only from what is stored and from static sizes."""
+        if not self.needs_no_data:
+            return False
+        first, last = self.graph.traces[0], self.graph.traces[-1]
+        if first is last or not first.samples[self].reads_shapes:
+            return True
+        if first.samples[self].shape != last.samples[self].shape:
+            return False
+        one, other = first.array(self), last.array(self)
+        return one is not None and other is not None and np.array_equal(one, other)
+
+    @property
+    def constant(self) -> np.ndarray | None:
+        """Its elements, if it is constant and they can be computed."""
+        return self.graph.traces[0].array(self) if self.is_constant else None
+
+    @property
+    def array(self) -> np.ndarray:
+        """Its elements, for callers that cannot go on without them."""
+        if (constant := self.constant) is None:
+            raise Unknown(f"'{self.name}' is computed at run time")
+        return constant
+
+    @property
+    def as_dims(self) -> Shape:
+        """The entries of an integer tensor that is built from shapes, such as the target of a Reshape."""
+        arrays = [array for trace in self.graph.traces if (array := trace.array(self)) is not None]
+        if len(arrays) < len(self.graph.traces) or arrays[0].shape != arrays[-1].shape:
+            raise Unknown(f"'{self.name}' is computed at run time")
+        entries = zip(*(array.ravel().tolist() for array in arrays), strict=True)
+        return tuple(merge_sizes(sizes, self.graph.symbols) for sizes in entries)
+
+    def made_by(self, *ops: str) -> Node | None:
+        """Its producer, if that is one of `ops`."""
+        return self.producer if self.producer is not None and self.producer.op in ops else None
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    """An operator. `inputs` and `outputs` hold None where the file leaves an optional one out."""
+
+    proto: onnx.NodeProto
+    op: str
+    inputs: list[Value | None] = field(default_factory=list)
+    outputs: list[Value | None] = field(default_factory=list)
+    captured: list[Value] = field(default_factory=list)
+    """Outer values that its subgraphs read."""
+
+    def __repr__(self) -> str:
+        return f"Node({self.op} {self.name!r})"
+
+    @property
+    def name(self) -> str:
+        """What reports call it: its name or, without one, that of its first output."""
+        return str(self.proto.name or next(filter(None, self.proto.output), self.op))
+
+    @property
+    def domain(self) -> str:
+        return "" if self.proto.domain == "ai.onnx" else self.proto.domain
+
+    @cached_property
+    def attributes(self) -> dict[str, Any]:
+        """Numbers, text and lists as Python values; tensors and graphs as protobuf messages."""
+        from .protos import attribute_value
+
+        return {attribute.name: attribute_value(attribute) for attribute in self.proto.attribute}
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        return self.attributes.get(name, default)
+
+    def input(self, index: int = 0) -> Value:
+        """A required input."""
+        if (value := self.optional_input(index)) is None:
+            raise Unknown(f"the {self.op} node '{self.name}' lacks input {index}")
+        return value
+
+    def optional_input(self, index: int) -> Value | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    @property
+    def operands(self) -> list[Value]:
+        """The inputs that are present."""
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def results(self) -> list[Value]:
+        """The outputs that are present."""
+        return [value for value in self.outputs if value is not None]
+
+    @property
+    def output(self) -> Value:
+        """The first output."""
+        if not self.outputs or self.outputs[0] is None:
+            raise Unknown(f"the {self.op} node '{self.name}' lacks its first output")
+        return self.outputs[0]
+
+    def ints(self, attribute: str, index: int) -> list[int] | None:
+        """A list such as `axes`, which old opsets give as an attribute and new ones as input `index`."""
+        if attribute in self.attributes:
+            return list(self.attributes[attribute])
+        value = self.optional_input(index)
+        return None if value is None else [int(entry) for entry in value.array.ravel()]

@@ -1,0 +1,194 @@
+"""The graph as a whole: its values and nodes in order, and the traces behind their shapes."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import limits
+from ..errors import InputError
+from .dims import Open, Sizes, sample_sizes
+from .nodes import RANDOM_OPS, SHAPE_OPS, Node, Value
+
+if TYPE_CHECKING:
+    import onnx
+
+    from .trace import Inferred, Trace
+
+
+class Graph:
+    """A read-only view of a model's main graph. `folder` is where its external weights lie."""
+
+    def __init__(self, model: onnx.ModelProto, folder: Path = Path()) -> None:
+        self.model, self.folder = model, folder
+        self.opsets = {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in model.opset_import}
+        self.values: dict[str, Value] = {}
+        self.inferred: dict[Hashable, Inferred] = {}
+        self.analyses: dict[Hashable, Any] = {}
+        """What rules have worked out about this graph, kept for other rules and releases."""
+        self._read_sources()
+        self.is_sorted = True
+        """Whether the file lists every node after those that it reads."""
+        self._nodes = self._read_nodes()
+        self._by_op: dict[str, list[Node]] = defaultdict(list)
+        for node in self._nodes:
+            self._by_op[node.op].append(node)
+            for value in dict.fromkeys((*node.operands, *node.captured)):
+                value.readers.append(node)
+            _mark_sampled(node)
+        self.outputs = [self.values[put.name] for put in model.graph.output if put.name in self.values]
+        self.undefined_outputs = [str(put.name) for put in model.graph.output if put.name not in self.values]
+        for value in self.outputs:
+            value.is_output = True
+        for put in (*model.graph.value_info, *model.graph.output):
+            if put.name in self.values and not self.values[put.name].is_input:
+                self.values[put.name].declared = put.type
+
+    @property
+    def opset(self) -> int:
+        return self.opsets.get("", 0)
+
+    @property
+    def operators(self) -> list[str]:
+        return list(self._by_op)
+
+    def nodes(self, *ops: str) -> list[Node]:
+        """The nodes of these operators, or all, each after the nodes that it reads."""
+        if not ops:
+            return self._nodes
+        found = [node for op in ops for node in self._by_op.get(op, ())]
+        return sorted(found, key=self.position.__getitem__) if len(ops) > 1 else found
+
+    @cached_property
+    def position(self) -> dict[Node, int]:
+        return {node: index for index, node in enumerate(self._nodes)}
+
+    @cached_property
+    def live(self) -> set[Node]:
+        """The nodes that some output depends on."""
+        live = {value.producer for value in self.outputs if value.producer is not None}
+        for node in reversed(self._nodes):
+            if node in live:
+                live.update(value.producer for value in (*node.operands, *node.captured) if value.producer)
+        return live
+
+    @cached_property
+    def input_dims(self) -> dict[Value, list[int | str]]:
+        """The declared shape of each input that has one, with a symbol of its own for each unnamed dimension."""
+        from .protos import declared_dims
+
+        shapes = {}
+        for value in self.inputs:
+            if (dims := declared_dims(value.declared)) is None:
+                continue
+            if math.prod(dim or 1 for dim in dims if isinstance(dim, int)) > limits.TENSOR_ELEMENTS:
+                raise InputError(f"input '{value.name}' has more elements than the limit of {limits.TENSOR_ELEMENTS:,}")
+            shapes[value] = [f"{value.name}[{axis}]" if dim is None else dim for axis, dim in enumerate(dims)]
+        return shapes
+
+    @cached_property
+    def traces(self) -> list[Trace]:
+        """One trace if the inputs are static, else two at different sizes that the graph accepts."""
+        axes: dict[str, int] = {}
+        for dims in self.input_dims.values():
+            for axis, dim in enumerate(dims):
+                if isinstance(dim, str):
+                    axes[dim] = min(axis, axes.get(dim, axis))
+        attempts = []
+        for choice in sample_sizes(axes):
+            attempts.append([self.trace(sizes) for sizes in choice])
+            if not any(trace.failures for trace in attempts[-1]):
+                break
+        return min(attempts, key=lambda traces: sum(len(trace.failures) for trace in traces))
+
+    @cached_property
+    def symbols(self) -> dict[str, Open]:
+        """The open dimensions of the inputs. Those that the graph forces to be equal compare equal."""
+        return {name: Open(tuple(trace.sizes[name] for trace in self.traces), name) for name in self.traces[0].sizes}
+
+    def trace(self, sizes: Sizes, frozen: Mapping[Value, np.ndarray] | None = None) -> Trace:
+        """Shapes and foldable values with a size for each of `symbols`, and with `frozen` values held fixed."""
+        from .trace import Trace
+
+        return Trace(self, sizes, frozen)
+
+    def annex_constant(self, tensor: onnx.TensorProto) -> Value:
+        """Give facts about a constant that a rewrite means to add. The graph itself does not change."""
+        value = Value(tensor.name, self, initializer=tensor)
+        for trace in self.traces:
+            trace.add_source(value)
+        return value
+
+    def annex_node(self, proto: onnx.NodeProto, inputs: list[Value | None], captured: list[Value]) -> Node:
+        """The same for a node: its outputs get shapes, but it does not count among the readers of its inputs."""
+        node = Node(proto, proto.op_type, inputs, captured=captured)
+        node.outputs = [Value(name, self, node) if name else None for name in proto.output]
+        _mark_sampled(node)
+        for trace in self.traces:
+            trace.add_node(node)
+        return node
+
+    def _define(self, name: str, **facts: Any) -> Value:
+        if not isinstance(name, str):  # protobuf hands over bytes where the text is not UTF-8
+            raise InputError("the file is damaged: the name of a value is not text")
+        if name in self.values:
+            raise InputError(f"the graph is not valid: it defines '{name}' twice")
+        value = self.values[name] = Value(name, self, **facts)
+        return value
+
+    def _named(self, name: str, reader: Node) -> Value:
+        if name not in self.values:
+            raise InputError(f"the graph is not valid: node '{reader.name}' reads '{name}', which nothing defines")
+        return self.values[name]
+
+    def _read_sources(self) -> None:
+        from .protos import DTYPE_NAMES, value_info
+
+        graph = self.model.graph
+        self.initializers = [self._define(tensor.name, initializer=tensor) for tensor in graph.initializer]
+        for sparse in graph.sparse_initializer:
+            declared = value_info("", DTYPE_NAMES.get(sparse.values.data_type), sparse.dims).type
+            self._define(sparse.values.name, declared=declared)
+        stored = set(self.values)
+        self.inputs = [
+            self._define(put.name, declared=put.type, is_input=True) for put in graph.input if put.name not in stored
+        ]
+
+    def _read_nodes(self) -> list[Node]:
+        from .protos import captured_names
+
+        nodes = [Node(proto, str(proto.op_type)) for proto in self.model.graph.node]
+        for node in nodes:
+            node.outputs = [self._define(name, producer=node) if name else None for name in node.proto.output]
+        earlier: set[Node | None] = {None}
+        for node in nodes:
+            node.inputs = [self._named(name, node) if name else None for name in node.proto.input]
+            if node.proto.attribute:
+                node.captured = [self._named(name, node) for name in dict.fromkeys(captured_names(node.proto))]
+            self.is_sorted &= all(value.producer in earlier for value in (*node.operands, *node.captured))
+            earlier.add(node)
+        return nodes if self.is_sorted else _sorted(nodes)
+
+
+def _mark_sampled(node: Node) -> None:
+    reads_noise = node.op not in SHAPE_OPS and any(value.is_sampled for value in (*node.operands, *node.captured))
+    if reads_noise or node.op in RANDOM_OPS:
+        for value in node.results:
+            value.is_sampled = True
+
+
+def _sorted(nodes: list[Node]) -> list[Node]:
+    producers = {
+        node: [value.producer for value in (*node.operands, *node.captured) if value.producer] for node in nodes
+    }
+    try:
+        return list(TopologicalSorter(producers).static_order())
+    except CycleError as error:
+        raise InputError(f"the graph is not valid: node '{error.args[1][0].name}' is part of a cycle") from error

@@ -1,0 +1,157 @@
+"""Reading an ONNX file, and refusing one that is not whole."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import external_data_helper, helper
+
+from . import limits
+from .errors import InputError
+from .files import check_readable, read_bytes
+
+DAMAGED = "the file is not an ONNX model, or it is truncated or damaged"
+_PACKED_TYPE = re.compile(r"(?:U?INT|FLOAT)([246])(?:E.*)?")
+
+
+@dataclass
+class ModelFile:
+    """A model whose external weights, if it has any, are still on disk in `folder`."""
+
+    proto: onnx.ModelProto
+    folder: Path
+    size: int
+    """Bytes on disk, weight files included."""
+
+    @property
+    def has_external_weights(self) -> bool:
+        return any(map(external_data_helper.uses_external_data, stored_tensors(self.proto)))
+
+    def embed_weights(self) -> onnx.ModelProto:
+        """Move external weights into `proto`, and return it."""
+        if self.size > limits.MODEL_FILE_BYTES:
+            raise InputError("the weights exceed 2 GB: such a model can be inspected, but not converted or compared")
+        for tensor in stored_tensors(self.proto):
+            embed_tensor(tensor, self.folder)
+        return self.proto
+
+
+def read_model(path: Path) -> ModelFile:
+    data = read_bytes(path, limits.MODEL_FILE_BYTES)
+    size = len(data)
+    try:
+        proto = onnx.ModelProto.FromString(data)
+    except DecodeError as error:
+        raise InputError(DAMAGED) from error
+    del data
+    # A cut between two fields still parses, but loses the graph or the opset that follows it.
+    if not proto.graph.output or not proto.opset_import:
+        raise InputError(DAMAGED)
+    if sum(1 for _ in all_nodes(proto)) > limits.NODES:
+        raise InputError(f"the model has more nodes than the limit of {limits.NODES:,}")
+    weight_files: dict[str, int] = {}
+    for tensor in stored_tensors(proto):
+        _check_tensor(tensor, path.parent, weight_files)
+    return ModelFile(proto, path.parent, size + sum(weight_files.values()))
+
+
+def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        if attribute.type == onnx.AttributeProto.GRAPH:
+            yield attribute.g
+        elif attribute.type == onnx.AttributeProto.GRAPHS:
+            yield from attribute.graphs
+
+
+def all_bodies(model: onnx.ModelProto) -> Iterator[onnx.GraphProto | onnx.FunctionProto]:
+    """The main graph, the local functions, and every subgraph in them."""
+    pending: list[tuple[onnx.GraphProto | onnx.FunctionProto, int]] = [(model.graph, 0)]
+    pending += [(function, 0) for function in model.functions]
+    while pending:
+        body, depth = pending.pop()
+        if depth > limits.GRAPH_NESTING:
+            raise InputError(f"subgraphs are nested deeper than the limit of {limits.GRAPH_NESTING}")
+        yield body
+        pending += [(graph, depth + 1) for node in body.node if node.attribute for graph in subgraphs(node)]
+
+
+def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    for body in all_bodies(model):
+        yield from body.node
+
+
+def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    """Initializers and tensor attributes, wherever they are."""
+    for body in all_bodies(model):
+        if isinstance(body, onnx.GraphProto):
+            yield from body.initializer
+        for node in body.node:
+            yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+
+
+def embed_tensor(tensor: onnx.TensorProto, folder: Path) -> None:
+    if not external_data_helper.uses_external_data(tensor):
+        return
+    location, offset, length = _external_range(tensor)
+    try:
+        with (folder / location).open("rb") as file:
+            file.seek(offset)
+            tensor.raw_data = file.read(length)
+    except OSError as error:
+        raise InputError(f"cannot read the weights file '{location}': {error.strerror}") from error
+    tensor.ClearField("data_location")
+    del tensor.external_data[:]
+
+
+def _external_range(tensor: onnx.TensorProto) -> tuple[str, int, int]:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    offset, length = entries.get("offset", "0"), entries.get("length", str(_raw_bytes(tensor)))
+    location = entries.get("location", "")
+    if not all(isinstance(text, str) for text in (location, offset, length)) or not (offset + length).isdecimal():
+        raise InputError(f"the place of the external tensor '{tensor.name}' is damaged")
+    return location.replace("\\", "/"), int(offset or 0), int(length or 0)
+
+
+def _raw_bytes(tensor: onnx.TensorProto) -> int:
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+    packed = _PACKED_TYPE.fullmatch(onnx.TensorProto.DataType.Name(tensor.data_type))
+    return (math.prod(tensor.dims) * (int(packed[1]) if packed else dtype.itemsize * 8) + 7) // 8
+
+
+def _check_tensor(tensor: onnx.TensorProto, folder: Path, weight_files: dict[str, int]) -> None:
+    if tensor.data_type not in helper.get_all_tensor_dtypes() or min(tensor.dims, default=0) < 0:
+        raise InputError(f"the tensor '{tensor.name}' is damaged: its type or shape is not valid")
+    elements = math.prod(tensor.dims)
+    if elements > limits.TENSOR_ELEMENTS:
+        raise InputError(f"the tensor '{tensor.name}' has more elements than the limit of {limits.TENSOR_ELEMENTS:,}")
+    if external_data_helper.uses_external_data(tensor):
+        location, offset, length = _external_range(tensor)
+        if location not in weight_files:
+            weight_files[location] = _weight_file_size(folder, location)
+        if offset + length > weight_files[location]:
+            raise InputError(f"the weights file '{location}' is truncated, or belongs to another model")
+        whole = length == _raw_bytes(tensor)
+    elif tensor.HasField("raw_data"):
+        whole = len(tensor.raw_data) == _raw_bytes(tensor)
+    else:
+        entries = len(getattr(tensor, helper.tensor_dtype_to_field(tensor.data_type)))
+        whole = entries >= min(elements, _raw_bytes(tensor))
+    if not whole:
+        raise InputError(f"the tensor '{tensor.name}' is damaged: its data does not fit its shape")
+
+
+def _weight_file_size(folder: Path, location: str) -> int:
+    if "\0" in location or not (folder / location).resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"the weights path '{location}' leaves the model's folder")
+    path = folder / location
+    if not path.exists():
+        raise InputError(f"the weights file '{location}' is missing: it must lie beside the model")
+    try:
+        check_readable(path, limit=2**63)
+    except InputError as error:
+        raise InputError(f"the weights file '{location}' cannot be used: {error}") from error
+    return path.stat().st_size
