@@ -1,0 +1,17 @@
+"""What each release of Unity's runtimes and of ML-Agents can do. The facts are in the TOML files beside this."""
+
+from .catalog import AgentsRelease, Release, agents_releases, measured_releases, releases
+from .target import BACKENDS, Target, ml_agents_target, resolve_target, runtime_release
+
+__all__ = [
+    "BACKENDS",
+    "AgentsRelease",
+    "Release",
+    "Target",
+    "agents_releases",
+    "measured_releases",
+    "ml_agents_target",
+    "releases",
+    "resolve_target",
+    "runtime_release",
+]
