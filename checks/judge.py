@@ -1,0 +1,93 @@
+"""Applying the rules to a graph, for a target."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from .findings import Effect, Finding, Severity
+from .graph import Graph
+from .releases import Target, releases
+from .rules import Hit, Runtime, uncertainty
+from .rules.registry import Rule, Undecided, rules
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One cause in a graph: a finding that still has its nodes, so that rewrites can act on it."""
+
+    rule: Rule
+    severity: Severity
+    hits: tuple[Hit, ...]
+
+    @property
+    def finding(self) -> Finding:
+        first = self.hits[0]
+        effect = first.effect or self.rule.effect
+        is_loud = effect in (Effect.IMPORT_ERROR, Effect.RUN_ERROR)
+        says = first.says or (self.rule.says[0] if self.rule.says and is_loud else None)
+        nodes = tuple(dict.fromkeys(hit.node.name for hit in self.hits if hit.node is not None))
+        return Finding(self.rule.id, self.severity, first.message, nodes, effect, says, advice=self.rule.advice)
+
+
+def find_faults(graph: Graph, target: Target) -> list[Fault]:
+    """Every cause that applies, errors first."""
+    found: list[tuple[Rule, Hit]] = []
+    open_questions: list[tuple[str, Undecided]] = []
+    for rule in rules().values():
+        for hit in _apply(rule, graph, target):
+            if isinstance(hit, Hit):
+                found.append((rule, hit))
+            elif _severity(rule, Hit(hit.reason), target) is not Severity.NOTE:
+                open_questions.append((rule.id, hit))
+    found += [(rules()["undecided"], hit) for hit in uncertainty.undecided(open_questions)]
+    found += [(rules()["release-unknown"], hit) for hit in uncertainty.release_unknown(target.release)]
+    found += [(rules()["release-not-measured"], hit) for hit in uncertainty.release_not_measured(target.release)]
+    return sorted(_grouped(found, target), key=lambda fault: list(Severity).index(fault.severity))
+
+
+def first_release_free_of(fault: Fault, graph: Graph, target: Target) -> str | None:
+    """The first later release, measured or known from its changelog, on which these nodes are not hit by this rule."""
+    if fault.rule.check is None or fault.severity is Severity.NOTE or target.is_agents_trait(fault.rule.id):
+        return None
+    nodes = {hit.node for hit in fault.hits}
+    for release in releases():
+        if release.evidence != "nearest" and release.order > target.release.order:
+            later = Target(release, backend=target.backend)
+            if not any(hit.node in nodes for hit in _apply(fault.rule, graph, later)):
+                return release.name
+    return None
+
+
+def _apply(rule: Rule, graph: Graph, target: Target) -> Iterator[Hit | Undecided]:
+    if rule.check is None or not target.has(rule.id):
+        return
+    yield from rule.check(graph, Runtime(target))
+    if rule.is_local:
+        # The node that holds a body is an error already, so only certain faults inside it add anything.
+        for inner in _inner_graphs(graph):
+            yield from (hit for hit in _apply(rule, inner, target) if isinstance(hit, Hit))
+
+
+def _inner_graphs(graph: Graph) -> list[Graph]:
+    if _inner_graphs not in graph.analyses:
+        from .graph.inner import inner_graphs
+
+        graph.analyses[_inner_graphs] = [inner for _, inner in inner_graphs(graph)]
+    return graph.analyses[_inner_graphs]
+
+
+def _severity(rule: Rule, hit: Hit, target: Target) -> Severity:
+    severity = hit.severity or rule.severity
+    if target.agents is None and target.is_agents_trait(rule.id):
+        return Severity.NOTE
+    is_silent = (hit.effect or rule.effect) is Effect.WRONG_OUTPUT and not target.is_agents_trait(rule.id)
+    if severity is Severity.ERROR and is_silent and target.release.evidence in ("changelog", "unknown"):
+        return Severity.WARNING
+    return severity
+
+
+def _grouped(found: Iterable[tuple[Rule, Hit]], target: Target) -> Iterator[Fault]:
+    groups: dict[tuple[str, Severity, str], list[Hit]] = {}
+    for rule, hit in found:
+        groups.setdefault((rule.id, _severity(rule, hit, target), hit.message), []).append(hit)
+    for (rule_id, severity, _), hits in groups.items():
+        yield Fault(rules()[rule_id], severity, tuple(hits))

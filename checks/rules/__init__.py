@@ -1,0 +1,7 @@
+"""The rules. Every module below this package is loaded by `registry.rules`, and must import without onnx."""
+
+from ..findings import Effect, Severity
+from .registry import Hit, graph_rule, node_rule
+from .runtime import Runtime, per_runtime
+
+__all__ = ["Effect", "Hit", "Runtime", "Severity", "graph_rule", "node_rule", "per_runtime"]
