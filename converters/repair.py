@@ -1,0 +1,139 @@
+"""The loop behind `convert`: check, rewrite what was found, check again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import onnx
+
+from ..checks import limits
+from ..checks.findings import Finding, Severity
+from ..checks.graph import Graph, Node, Unknown
+from ..checks.judge import Fault, find_faults
+from ..checks.rules import Hit
+from .rewrites.registry import Declined, Job, Rewrite, Site, rewrites_for
+from .splice import Splice
+
+NEEDS_LOSSY = "its only repair is not exact: pass --allow-lossy"
+
+
+@dataclass
+class Applied:
+    """One rewrite, with every node that it was applied to."""
+
+    id: str
+    summary: str
+    rule: str | None = None
+    lossy: bool = False
+    nodes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Repair:
+    model: onnx.ModelProto
+    applied: list[Applied]
+    findings: list[Finding]
+    """What is left, with the reason as its advice where a rewrite declined."""
+
+
+def repair(graph: Graph, job: Job) -> Repair:
+    """Rewrite the graph's model, in place where possible, until no rewrite has anything left to do."""
+    applied: dict[tuple[str, str], Applied] = {}
+    for rounds_left in reversed(range(limits.REPAIR_ROUNDS + 1)):
+        faults = [fault for target in job.targets for fault in find_faults(graph, target)]
+        attempt = _Round(graph, job)
+        if not rounds_left or len(graph.nodes()) > limits.NODES or (model := attempt.run(faults)) is None:
+            findings = dict.fromkeys(attempt.explained(fault) for fault in faults)
+            return Repair(graph.model, list(applied.values()), list(findings))
+        for rewrite, rule_id, node in attempt.done:
+            entry = applied.setdefault(
+                (rewrite.id, rule_id), Applied(rewrite.id, rewrite.summary, rule_id, rewrite.lossy)
+            )
+            entry.nodes += [] if node is None else [node.name]
+        graph = Graph(model, graph.folder)
+    raise AssertionError("the last round returns")
+
+
+def why_unfixable(fault: Fault, graph: Graph, job: Job) -> str | None:
+    """None if `convert` has a rewrite for `fault`, else its reason, which may be empty. Changes nothing.
+
+    One node of each operator is tried. What a rewrite uncovers in turn shows only in a full `convert`.
+    """
+    attempt = _Round(graph, job)
+    for hit in {hit.node and hit.node.op: hit for hit in fault.hits}.values():
+        of_model = any(rewrite.of_model for rewrite in attempt.candidates(fault, hit))
+        if not of_model and not attempt.rewrite_node(fault, hit, fallback=None):
+            return attempt.reasons.get(hit, "")
+    return None
+
+
+class _Round:
+    """One pass over the faults. It applies one rewrite of the whole model, or any number of single nodes."""
+
+    def __init__(self, graph: Graph, job: Job) -> None:
+        self.graph, self.job = graph, job
+        self.splice = Splice(graph)
+        self.done: list[tuple[Rewrite, str, Node | None]] = []
+        self.reasons: dict[Hit, str] = {}
+
+    def run(self, faults: list[Fault]) -> onnx.ModelProto | None:
+        """The changed model, or None if nothing could be done."""
+        hits = [(fault, hit) for fault in faults if fault.severity is not Severity.NOTE for hit in fault.hits]
+        for fallback in (False, True):
+            if (model := self._rewrite_model(hits, fallback)) is not None:
+                return model
+            for fault, hit in hits:
+                self.rewrite_node(fault, hit, fallback)
+            if self.splice:
+                return self.splice.apply()
+        return None
+
+    def candidates(self, fault: Fault, hit: Hit, fallback: bool | None = None) -> Iterator[Rewrite]:
+        for rewrite in rewrites_for(fault.rule.id, hit.node and hit.node.op):
+            if rewrite.lossy and not self.job.allow_lossy:
+                self.reasons[hit] = NEEDS_LOSSY
+            elif fallback in (None, rewrite.fallback or rewrite.lossy):
+                yield rewrite
+
+    def rewrite_node(self, fault: Fault, hit: Hit, fallback: bool | None) -> bool:
+        node = hit.node
+        if node is None or node in self.splice or node not in self.graph.position or not node.results:
+            return False
+        for rewrite in self.candidates(fault, hit, fallback):
+            if rewrite.of_node is None:
+                continue
+            site = Site(node, hit, self.job)
+            try:
+                replacement = rewrite.of_node(node, site)
+            except (Declined, Unknown) as refusal:
+                self._note(hit, refusal)
+                continue
+            self.splice.replace(node, site, replacement)
+            self.done.append((rewrite, fault.rule.id, node))
+            return True
+        return False
+
+    def explained(self, fault: Fault) -> Finding:
+        reason = next((self.reasons[hit] for hit in fault.hits if hit in self.reasons), None)
+        return fault.finding if reason is None else replace(fault.finding, advice=f"Not repaired: {reason}.")
+
+    def _rewrite_model(self, hits: list[tuple[Fault, Hit]], fallback: bool) -> onnx.ModelProto | None:
+        declined: set[str] = set()
+        for fault, hit in hits:
+            for rewrite in self.candidates(fault, hit, fallback):
+                if rewrite.of_model is None or rewrite.id in declined:
+                    continue
+                try:
+                    model = rewrite.of_model(self.graph, self.job)
+                except (Declined, Unknown) as refusal:
+                    self._note(hit, refusal)
+                    declined.add(rewrite.id)
+                    continue
+                self.done += [(rewrite, fault.rule.id, cured.node) for cured in fault.hits]
+                return model
+        return None
+
+    def _note(self, hit: Hit, refusal: Declined | Unknown) -> None:
+        """Keep the first reason: it comes from the rewrite that suits the node best. An empty one says nothing."""
+        can_pin = isinstance(refusal, Unknown) and self.graph.symbols and "dynamic" in str(refusal)
+        if str(refusal):
+            self.reasons.setdefault(hit, f"{refusal}; pin it with --input-shape" if can_pin else str(refusal))

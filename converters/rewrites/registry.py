@@ -1,0 +1,122 @@
+"""Declaring a rewrite: the rules that it cures, and how.
+
+The function's name is the rewrite's id in reports, and the first line of its docstring says what it does.
+"""
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+import onnx
+
+from ...checks.graph import Graph, Node
+from ...checks.releases import Target
+from ...checks.rules import Hit
+from ..builder import Builder
+from ..splice import Replacement
+
+Feed = dict[str, np.ndarray]
+
+
+class Declined(Exception):
+    """A rewrite does not fit this node. The message tells the user why, and what would help."""
+
+
+@dataclass
+class Job:
+    """What one conversion is for."""
+
+    targets: Sequence[Target]
+    allow_lossy: bool = False
+    input_changes: list[Callable[[Feed], Feed]] = field(default_factory=list)
+    """From inputs of the original to the matching inputs of the result, where a rewrite changed what they mean."""
+
+    def imports(self, op: str) -> bool:
+        """Whether every target imports `op`."""
+        return all(target.imports(op) for target in self.targets)
+
+    def has(self, trait: str) -> bool:
+        """Whether some target has `trait`."""
+        return any(target.has(trait) for target in self.targets)
+
+
+class Site(Builder):
+    """A builder for the replacement of one node, with the hit that asked for it."""
+
+    def __init__(self, node: Node, hit: Hit, job: Job) -> None:
+        super().__init__(node.results[0].graph, prefix=node.name.partition("~")[0] + "~")
+        self.hit, self.job = hit, job
+
+
+NodeFunction = Callable[[Node, Site], Replacement]
+ModelFunction = Callable[[Graph, Job], onnx.ModelProto]
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    id: str
+    summary: str
+    rules: frozenset[str]
+    ops: frozenset[str]
+    """The operators that it takes; empty for any."""
+    lossy: bool
+    """It approximates beyond the comparison's tolerance, or changes behaviour."""
+    fallback: bool
+    """It is tried after the others."""
+    of_node: NodeFunction | None = None
+    of_model: ModelFunction | None = None
+
+
+_REWRITES: dict[str, Rewrite] = {}
+
+
+def rewrite(
+    *rules: str, ops: Iterable[str] = (), lossy: bool = False, fallback: bool = False
+) -> Callable[[NodeFunction], NodeFunction]:
+    """Replace a node that one of `rules` hit. The function returns the new outputs, or raises `Declined`."""
+
+    def declare(function: NodeFunction) -> NodeFunction:
+        _register(Rewrite(*_named(function), frozenset(rules), frozenset(ops), lossy, fallback, of_node=function))
+        return function
+
+    return declare
+
+
+def model_rewrite(
+    *rules: str, ops: Iterable[str] = (), lossy: bool = False, fallback: bool = False
+) -> Callable[[ModelFunction], ModelFunction]:
+    """Change the model as a whole. The function may edit `graph.model` in place, but only once it cannot decline."""
+
+    def declare(function: ModelFunction) -> ModelFunction:
+        _register(Rewrite(*_named(function), frozenset(rules), frozenset(ops), lossy, fallback, of_model=function))
+        return function
+
+    return declare
+
+
+@cache
+def rewrites() -> list[Rewrite]:
+    """Every rewrite, in the order in which they are tried: exact before lossy, fallbacks last, else by id."""
+    package = importlib.import_module(__name__.rpartition(".")[0])
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
+    return sorted(_REWRITES.values(), key=lambda known: (known.lossy, known.fallback, known.id))
+
+
+@cache
+def rewrites_for(rule_id: str, op: str | None) -> list[Rewrite]:
+    return [known for known in rewrites() if rule_id in known.rules and (not known.ops or op in known.ops)]
+
+
+def _named(function: Callable[..., object]) -> tuple[str, str]:
+    return function.__name__.replace("_", "-"), (inspect.getdoc(function) or "").partition("\n")[0]
+
+
+def _register(declared: Rewrite) -> None:
+    if declared.id in _REWRITES:
+        raise ValueError(f"two rewrites have the id '{declared.id}'")
+    _REWRITES[declared.id] = declared
