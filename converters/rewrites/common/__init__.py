@@ -1,0 +1,1 @@
+"""Repairs for the causes that Barracuda and Sentis share."""

@@ -1,0 +1,1 @@
+"""Repairs for the faults of Sentis and Inference Engine."""
