@@ -1,9 +1,17 @@
 """The `mlcheck` command."""
 
+import io
+import sys
+
 import click
 
 from ..checks.errors import InputError
-from ..checks.text import printable
+from .convert import convert
+from .explain import explain
+from .inspect import inspect
+from .options import Exit
+from .targets import targets
+from .terminal import complain
 
 
 class Commands(click.Group):
@@ -13,11 +21,27 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            click.echo(f"error: {printable(str(error))}", err=True)
-            ctx.exit(2)
+            complain(str(error))
+            ctx.exit(Exit.UNUSABLE)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands,
+    commands=[inspect, convert, targets, explain],
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="""\b
+Examples:
+  mlcheck inspect policy.onnx
+  mlcheck convert policy.onnx --target sentis-2.1
+
+Exit codes: 0 fine; 1 broken, unrepaired or different; 2 wrong usage or an unreadable input.""",
+)
 @click.version_option(package_name="mlcheck")
 def main() -> None:
     """Say what Unity will do with an ONNX model, and repair it."""
+    # A Windows pipe cannot encode every name that a model may hold.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,7 +1,8 @@
 """The loop behind `convert`: check, rewrite what was found, check again."""
 
+import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import onnx
 
@@ -9,22 +10,13 @@ from ..checks import limits
 from ..checks.findings import Finding, Severity
 from ..checks.graph import Graph, Node, Unknown
 from ..checks.judge import Fault, find_faults
+from ..checks.releases import Target
 from ..checks.rules import Hit
+from .request import Applied
 from .rewrites.registry import Declined, Job, Rewrite, Site, rewrites_for
 from .splice import Splice
 
 NEEDS_LOSSY = "its only repair is not exact: pass --allow-lossy"
-
-
-@dataclass
-class Applied:
-    """One rewrite, with every node that it was applied to."""
-
-    id: str
-    summary: str
-    rule: str | None = None
-    lossy: bool = False
-    nodes: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -33,32 +25,37 @@ class Repair:
     applied: list[Applied]
     findings: list[Finding]
     """What is left, with the reason as its advice where a rewrite declined."""
+    after_lossy: onnx.ModelProto | None = None
+    """The model as the last lossy rewrite left it. From there on, everything was exact."""
 
 
 def repair(graph: Graph, job: Job) -> Repair:
     """Rewrite the graph's model, in place where possible, until no rewrite has anything left to do."""
     applied: dict[tuple[str, str], Applied] = {}
+    after_lossy = None
     for rounds_left in reversed(range(limits.REPAIR_ROUNDS + 1)):
         faults = [fault for target in job.targets for fault in find_faults(graph, target)]
         attempt = _Round(graph, job)
         if not rounds_left or len(graph.nodes()) > limits.NODES or (model := attempt.run(faults)) is None:
             findings = dict.fromkeys(attempt.explained(fault) for fault in faults)
-            return Repair(graph.model, list(applied.values()), list(findings))
+            return Repair(graph.model, list(applied.values()), list(findings), after_lossy)
         for rewrite, rule_id, node in attempt.done:
             entry = applied.setdefault(
                 (rewrite.id, rule_id), Applied(rewrite.id, rewrite.summary, rule_id, rewrite.lossy)
             )
             entry.nodes += [] if node is None else [node.name]
+        if any(rewrite.lossy for rewrite, _, _ in attempt.done):
+            after_lossy = copy.deepcopy(model)
         graph = Graph(model, graph.folder)
     raise AssertionError("the last round returns")
 
 
-def why_unfixable(fault: Fault, graph: Graph, job: Job) -> str | None:
+def why_unfixable(fault: Fault, graph: Graph, target: Target) -> str | None:
     """None if `convert` has a rewrite for `fault`, else its reason, which may be empty. Changes nothing.
 
     One node of each operator is tried. What a rewrite uncovers in turn shows only in a full `convert`.
     """
-    attempt = _Round(graph, job)
+    attempt = _Round(graph, Job([target]))
     for hit in {hit.node and hit.node.op: hit for hit in fault.hits}.values():
         of_model = any(rewrite.of_model for rewrite in attempt.candidates(fault, hit))
         if not of_model and not attempt.rewrite_node(fault, hit, fallback=None):

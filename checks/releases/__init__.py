@@ -1,7 +1,7 @@
 """What each release of Unity's runtimes and of ML-Agents can do. The facts are in the TOML files beside this."""
 
 from .catalog import AgentsRelease, Release, agents_releases, measured_releases, releases
-from .target import BACKENDS, Target, ml_agents_target, resolve_target, runtime_release
+from .target import BACKENDS, Target, ml_agents_target, resolve_target, runtime_release, target_spellings
 
 __all__ = [
     "BACKENDS",
@@ -14,4 +14,5 @@ __all__ = [
     "releases",
     "resolve_target",
     "runtime_release",
+    "target_spellings",
 ]

@@ -63,7 +63,8 @@ def resolve_target(typed: str, backend: str = "cpu") -> Target:
     prefix = next((prefix for prefix in _PREFIXES if text == prefix or text.startswith(f"{prefix}-")), None)
     version = prefix and _complete(_PREFIXES[prefix], text.removeprefix(prefix).removeprefix("-"))
     if prefix is None or version is None:
-        raise InputError(f"unknown target '{typed}'.{did_you_mean(text, _spellings())} `mlcheck targets` lists them.")
+        hint = did_you_mean(text, target_spellings())
+        raise InputError(f"unknown target '{typed}'.{hint} `mlcheck targets` lists them.")
     if prefix == AGENTS:
         return replace(ml_agents_target(version), backend=backend)
     return Target(describe_release(_PREFIXES[prefix], version), backend=backend)
@@ -99,7 +100,7 @@ def _complete(name: str, typed: str) -> str | None:
     return padded if is_newer else None
 
 
-def _spellings() -> list[str]:
+def target_spellings() -> list[str]:
     names = [known.name for known in (*releases(), *agents_releases())]
     renamed = [release for release in releases() if release.package == "com.unity.ai.inference"]
     names += [f"inference-engine-{release.version}" for release in renamed]

@@ -1,0 +1,51 @@
+"""From the paths that the user typed to the files to work on."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..checks.errors import InputError
+
+_CONVERTED = re.compile(r".+\.(barracuda|sentis|inference-engine|ml-agents)([-+][\w.+-]+)?\.onnx", re.IGNORECASE)
+_TOOL_FOLDERS = {"node_modules", "site-packages", "__pycache__"}
+
+
+@dataclass(frozen=True)
+class Found:
+    path: Path
+    subfolder: Path = Path()
+    """Where it lies below the folder that was searched."""
+
+
+def find_models(paths: Sequence[Path]) -> list[Found]:
+    """Each named file, whether or not it exists, and the models below each named folder, or the current one."""
+    found: dict[str, Found] = {}
+    for path in paths or [Path()]:
+        models = [Found(path)]
+        if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
+            models = [Found(model, model.parent.relative_to(path)) for model in _search(path)]
+        for model in models:
+            found.setdefault(os.path.realpath(model.path), model)
+    if not found:
+        raise InputError(f"no model found in {', '.join(map(str, paths)) or 'the current folder'}")
+    return list(found.values())
+
+
+def is_model(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx" and not _CONVERTED.fullmatch(path.name)
+
+
+def _search(root: Path) -> Iterator[Path]:
+    for folder, subfolders, files in os.walk(root):
+        if "Assets" in subfolders and {"ProjectSettings", "Packages"} & set(subfolders):
+            subfolders[:] = [name for name in subfolders if name in ("Assets", "Packages")]
+            files = []
+        subfolders[:] = sorted(name for name in subfolders if _is_visible(name) and name not in _TOOL_FOLDERS)
+        yield from filter(is_model, (Path(folder, name) for name in sorted(files) if _is_visible(name)))
+
+
+def _is_visible(name: str) -> bool:
+    """Unity skips the same names."""
+    return not name.startswith(".") and not name.endswith("~")

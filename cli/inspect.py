@@ -1,0 +1,102 @@
+"""`mlcheck inspect`."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from ..checks.errors import InputError
+from ..checks.findings import Verdict
+from ..checks.releases import Target, releases, resolve_target
+from ..checks.text import counted
+from . import options
+from .discovery import find_models
+from .inspect_report import print_inspection
+from .inspection import Inspection, inspect_model
+from .jobs import run_each
+from .options import Exit
+from .sources import load_source
+from .targets_in_use import default_targets
+from .terminal import complain, say
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    targets: list[Target]
+    """None named means all releases, as a table."""
+    backend: str
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  mlcheck inspect policy.onnx                      every release, as a table
+  mlcheck inspect policy.onnx --target sentis-2.1
+  mlcheck inspect Assets -t ml-agents-3.0.0 --format json"""
+)
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False))
+@options.target_option
+@options.backend_option
+@options.fail_on_option
+@options.format_option()
+@options.jobs_option
+def inspect(
+    paths: tuple[Path, ...],
+    target_names: tuple[str, ...],
+    backend: str | None,
+    fail_on: str | None,
+    output_format: str,
+    jobs: int | None,
+) -> None:
+    """Say what each release will do with a model.
+
+    PATHS are models, or folders to search; with none, the current folder is searched.
+    """
+    named = [resolve_target(name, backend or "cpu") for name in target_names]
+    requests = [
+        Request(found.path, named or default_targets(found.path, backend), backend or "cpu")
+        for found in find_models(paths)
+    ]
+    results = list(zip(requests, run_each(_inspect, requests, jobs), strict=True))
+    if output_format == "json":
+        options.print_json({"models": [_entry(request.path, result) for request, result in results]})
+    else:
+        _print(results)
+    if any(isinstance(result, InputError) for _, result in results):
+        raise SystemExit(Exit.UNUSABLE)
+    raise SystemExit(Exit.FOUND if options.fails(_verdicts(results), fail_on) else Exit.FINE)
+
+
+def _inspect(request: Request) -> Inspection:
+    described = [release for release in releases() if release.evidence != "nearest"]
+    targets = request.targets or [Target(release, backend=request.backend) for release in described]
+    return inspect_model(load_source(request.path), targets)
+
+
+def _entry(path: Path, result: Inspection | InputError) -> dict[str, object]:
+    if isinstance(result, InputError):
+        return {"path": str(path), "error": str(result), "targets": []}
+    return {"path": str(path), "error": None, **result.as_json()}
+
+
+def _verdicts(results: list[tuple[Request, Inspection | InputError]]) -> list[Verdict]:
+    """The verdicts that were asked for. A table of all releases is information, not a test."""
+    asked = [result for request, result in results if request.targets and isinstance(result, Inspection)]
+    return [judgement.verdict for inspection in asked for judgement in inspection.targets]
+
+
+def _print(results: list[tuple[Request, Inspection | InputError]]) -> None:
+    for index, (request, result) in enumerate(results):
+        if index:
+            say()
+        if isinstance(result, InputError):
+            complain(f"{request.path}: {result}")
+        else:
+            print_inspection(request.path, result, as_table=not request.targets)
+    if len(results) > 1 and (tally := Counter[str](_verdicts(results))):
+        tally["unreadable"] = sum(isinstance(result, InputError) for _, result in results)
+        say()
+        totals = ", ".join(f"{count} {verdict}" for verdict, count in tally.most_common() if count)
+        say(totals, label=f"{counted(len(results), 'model')}: ", style="bold")

@@ -1,0 +1,116 @@
+"""What `inspect` finds out about one model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from ..checks.findings import Finding, Severity, Verdict, verdict_of
+from ..checks.releases import Target
+
+if TYPE_CHECKING:
+    from ..checks.graph import Graph, Value
+    from ..checks.model_file import ModelFile
+
+Dims = list[int | str | None]
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output."""
+
+    name: str
+    dtype: str | None
+    shape: Dims | None
+    sampled: bool
+
+
+@dataclass(frozen=True)
+class Judgement:
+    target: Target
+    findings: list[Finding]
+    unsupported: list[str]
+    """The model's operators that this target does not import."""
+    layouts: dict[str, Dims]
+    """The shape in Unity of each port for which that differs from ONNX's."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(finding.severity for finding in self.findings)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "target": self.target.name,
+            "runtime": self.target.release.name,
+            "backend": self.target.backend,
+            "measured": self.target.release.evidence == "measured" and self.target.backend == "cpu",
+            "verdict": self.verdict,
+            "findings": [finding.as_json() for finding in self.findings],
+            "unsupported_operators": self.unsupported,
+            "unity_shapes": self.layouts,
+        }
+
+
+@dataclass(frozen=True)
+class Inspection:
+    producer: str
+    opset: int
+    size: int
+    inputs: list[Port]
+    outputs: list[Port]
+    operators: dict[str, int]
+    targets: list[Judgement]
+
+    def as_json(self) -> dict[str, Any]:
+        ports = {"inputs": list(map(asdict, self.inputs)), "outputs": list(map(asdict, self.outputs))}
+        return {**vars(self), **ports, "targets": [judgement.as_json() for judgement in self.targets]}
+
+
+def inspect_model(model: ModelFile, targets: Sequence[Target]) -> Inspection:
+    from collections import Counter
+
+    from ..checks.graph import Graph
+    from ..checks.model_file import all_nodes
+
+    graph = Graph(model.proto, model.folder)
+    operators = dict(sorted(Counter(str(node.op_type) for node in all_nodes(model.proto)).items()))
+    return Inspection(
+        producer=f"{model.proto.producer_name} {model.proto.producer_version}".strip(),
+        opset=graph.opset,
+        size=model.size,
+        inputs=[_port(value) for value in graph.inputs],
+        outputs=[_port(value) for value in graph.outputs],
+        operators=operators,
+        targets=[_judge(graph, target, list(operators)) for target in targets],
+    )
+
+
+def _judge(graph: Graph, target: Target, operators: Sequence[str]) -> Judgement:
+    from ..checks.judge import find_faults, first_release_free_of
+    from ..checks.layouts import unity_shapes
+
+    findings = []
+    for fault in find_faults(graph, target):
+        finding = fault.finding
+        if fault.severity is not Severity.NOTE:
+            from ..converters.repair import why_unfixable
+
+            obstacle = why_unfixable(fault, graph, target)
+            advice = f"`convert` cannot repair this as it is: {obstacle}." if obstacle else finding.advice
+            fixed_in = first_release_free_of(fault, graph, target)
+            finding = replace(finding, fixable=obstacle is None, advice=advice, fixed_in=fixed_in)
+        findings.append(finding)
+    layouts = {value.name: _plain(shape) for value, shape in unity_shapes(graph, target).items()}
+    return Judgement(target, findings, [op for op in operators if not target.imports(op)], layouts)
+
+
+def _port(value: Value) -> Port:
+    shape = None if value.known_shape is None else _plain(value.known_shape)
+    if value.is_input and value in value.graph.input_dims:
+        shape = list(value.graph.input_dims[value])
+    return Port(value.name, value.known_dtype, shape, value.is_sampled)
+
+
+def _plain(shape: Sequence[object]) -> Dims:
+    return [dim if dim is None or isinstance(dim, int) else str(dim) for dim in shape]

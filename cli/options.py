@@ -1,0 +1,105 @@
+"""Options, output and exit codes that the commands share."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from typing import Any
+
+import click
+
+from ..checks.findings import Verdict
+from ..checks.releases import BACKENDS, target_spellings
+
+SCHEMA = 1
+
+
+class Exit(IntEnum):
+    FINE = 0
+    FOUND = 1
+    UNUSABLE = 2
+
+
+def _complete_target(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    return sorted(name for name in set(target_spellings()) if name.startswith(typed.lower()))
+
+
+target_option = click.option(
+    "-t",
+    "--target",
+    "target_names",
+    multiple=True,
+    metavar="TARGET",
+    shell_complete=_complete_target,
+    help="A release, such as sentis-2.1, barracuda-3.0.0 or ml-agents-3.0.0. Repeatable. "
+    "Default: the enclosing Unity project's.",
+)
+backend_option = click.option(
+    "--backend",
+    type=click.Choice(BACKENDS, case_sensitive=False),
+    help="Unity's back end. Default: cpu, the only one that was measured.",
+)
+fail_on_option = click.option(
+    "--fail-on",
+    type=click.Choice(["broken", "risky"], case_sensitive=False),
+    help="The mildest verdict that exits with 1. Default: broken.",
+)
+jobs_option = click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=0),
+    envvar="MLCHECK_JOBS",
+    metavar="N",
+    help="Files to work on at once. Default: one per core. 0 starts no worker process.",
+)
+provider_option = click.option(
+    "--provider",
+    "providers",
+    multiple=True,
+    type=click.Choice(["cpu", "cuda"], case_sensitive=False),
+    help="Where onnxruntime runs. Repeatable. Default: cpu, and cuda too if it works.",
+)
+
+
+def _parse_shapes(context: click.Context, option: click.Parameter, typed: Iterable[str]) -> dict[str, list[int | str]]:
+    shapes = {}
+    for text in typed:
+        name, _, dims = text.rpartition("=")
+        entries = [entry.strip() for entry in dims.strip("[]() ").split(",")]
+        if not name or not all(re.fullmatch(r"[1-9][0-9]{0,9}|[A-Za-z_]\w*", entry) for entry in entries):
+            raise click.BadParameter(f"'{text}' is not like obs=1,3,84,84 or obs=batch,3,84,84")
+        shapes[name.strip()] = [int(entry) if entry.isdecimal() else entry for entry in entries]
+    return shapes
+
+
+input_shape_option = click.option(
+    "--input-shape",
+    "input_shapes",
+    multiple=True,
+    metavar="NAME=1,3,84,84",
+    callback=_parse_shapes,
+    help="Pin the sizes of an input; a word, such as batch, leaves one open. Repeatable.",
+)
+
+
+def format_option(*further: str) -> Callable[[Any], Any]:
+    choices = click.Choice(["text", "json", *further], case_sensitive=False)
+    return click.option("--format", "output_format", type=choices, default="text", help="Default: text.")
+
+
+def fails(verdicts: Iterable[Verdict], fail_on: str | None) -> bool:
+    return any(verdict in (Verdict.BROKEN, fail_on) for verdict in verdicts)
+
+
+def print_json(report: dict[str, Any]) -> None:
+    click.echo(json.dumps(_finite({"schema": SCHEMA, **report}), indent=2))
+
+
+def _finite(data: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(data, dict):
+        return {key: _finite(entry) for key, entry in data.items()}
+    if isinstance(data, list | tuple):
+        return [_finite(entry) for entry in data]
+    return None if isinstance(data, float) and not math.isfinite(data) else data

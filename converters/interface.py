@@ -1,0 +1,72 @@
+"""Changes to a model's inputs and outputs that the user asks for."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx
+
+from ..checks.errors import InputError, did_you_mean
+from ..checks.graph import Graph, Value
+from ..checks.graph.protos import declared_dims, value_info
+from ..checks.text import bracketed
+from .splice import Splice
+
+
+def pin_inputs(graph: Graph, shapes: Mapping[str, Sequence[int | str]]) -> bool:
+    """Give open dimensions a size, wherever their name occurs. A word keeps one open. True if the model changed."""
+    inputs = {value.name: value for value in graph.inputs}
+    before = [put.SerializeToString() for put in graph.model.graph.input]
+    pinned: dict[str, int] = {}
+    for name, shape in shapes.items():
+        if name not in inputs:
+            raise InputError(f"--input-shape: the model has no input '{name}'; it has {', '.join(inputs)}")
+        dims = _merged(inputs[name], shape, pinned)
+        put = next(put for put in graph.model.graph.input if put.name == name)
+        put.type.CopyFrom(value_info(name, inputs[name].known_dtype, dims).type)
+    main = graph.model.graph
+    for put in (*main.input, *main.output, *main.value_info):
+        for dim in put.type.tensor_type.shape.dim:
+            if dim.dim_param in pinned:
+                dim.dim_value = pinned[dim.dim_param]
+    return before != [put.SerializeToString() for put in main.input]
+
+
+def keep_outputs(graph: Graph, names: Sequence[str]) -> bool:
+    """Make `names` the outputs, and drop every node that they do not need. True if the model changed."""
+    if list(names) == [put.name for put in graph.model.graph.output]:
+        return False
+    for name in names:
+        if name not in graph.values:
+            raise InputError(f"--outputs: the model has no value '{name}'.{did_you_mean(name, graph.values)}")
+    outputs = [as_output(graph.values[name]) for name in dict.fromkeys(names)]
+    del graph.model.graph.output[:]
+    graph.model.graph.output.extend(outputs)
+    Splice(graph).apply()
+    return True
+
+
+def as_output(value: Value) -> onnx.ValueInfoProto:
+    """A declaration of `value` for the model's list of outputs."""
+    if value.is_output and value.declared is not None:
+        return onnx.ValueInfoProto(name=value.name, type=value.declared)
+    if value.known_shape is None:
+        return value_info(value.name, value.known_dtype, None)
+    dims = [
+        dim if isinstance(dim, int) else str(dim) if str(dim) in value.graph.symbols else None for dim in value.shape
+    ]
+    return value_info(value.name, value.known_dtype, dims)
+
+
+def _merged(value: Value, shape: Sequence[int | str], pinned: dict[str, int]) -> list[int | str | None]:
+    declared = declared_dims(value.declared)
+    if declared is None:
+        return list(shape)
+    misfit = InputError(
+        f"--input-shape: {bracketed(shape)} does not fit '{value.name}', which is {bracketed(declared)}"
+    )
+    if len(declared) != len(shape):
+        raise misfit
+    for old, new in zip(declared, shape, strict=True):
+        fixed = pinned.setdefault(old, new) if isinstance(old, str) and isinstance(new, int) else old
+        if isinstance(fixed, int) and isinstance(new, int) and fixed != new:
+            raise misfit
+    return [new if isinstance(new, int) or old is None else old for old, new in zip(declared, shape, strict=True)]

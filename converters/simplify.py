@@ -1,0 +1,32 @@
+"""Folding and simplifying with onnxsim, without letting it change the model's interface."""
+
+import contextlib
+import io
+
+import onnx
+
+from .rewrites import Declined
+from .splice import remove_where
+
+SUMMARY = "Fold constants and simplify the graph with onnxsim."
+
+
+def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A new model with the inputs and outputs of `model`, whose weights must be embedded."""
+    import onnxsim
+
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            result, _ = onnxsim.simplify(model, check_n=0)
+    except Exception as error:  # Its errors come from C++, and share no narrower base class.
+        raise Declined(f"onnxsim failed: {str(error).strip().splitlines()[0]}") from error
+    if [put.name for put in result.graph.output] != [put.name for put in model.graph.output]:
+        raise Declined("onnxsim changed the model's outputs")
+    stored = {tensor.name for tensor in model.graph.initializer}
+    del result.graph.input[:], result.graph.output[:]
+    result.graph.input.extend(put for put in model.graph.input if put.name not in stored)
+    result.graph.output.extend(model.graph.output)
+    result.ir_version = max(result.ir_version, 4)  # Before that, initializers had to be inputs too.
+    outputs = {put.name for put in result.graph.output}
+    remove_where(result.graph.value_info, lambda put: put.name in outputs)
+    return result
