@@ -1,11 +1,21 @@
 """The one error that users are meant to see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class InputError(Exception):
     """A file or an option cannot be used. The message names the cause; the command exits with 2."""
+
+
+@contextmanager
+def blaming(subject: object) -> Iterator[None]:
+    """Put the name of the file at fault before an error's message."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from error
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

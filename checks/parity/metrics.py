@@ -16,6 +16,8 @@ class Difference:
     name: str
     kind: str = OUTPUT
     """An output, the probabilities that a random node draws from, or the scores that an ArgMax chooses among."""
+    constant: bool = False
+    """It depends neither on the inputs nor on noise."""
     elements: int = 0
     differing: int = 0
     """Elements beyond the tolerance, without those that a near tie explains."""
@@ -51,10 +53,10 @@ class Difference:
         self.elements += a.size
         self.near_ties += int(tied.sum())
         self.differing += int((differs & ~tied).sum())
-        if a.dtype.kind not in "biuf":
+        if not {a.dtype.kind, b.dtype.kind} <= set("biuf"):
             return 0.0
         rtol = tolerance.for_dtype(a.dtype).rtol
-        exact = "f" not in (a.dtype.kind, b.dtype.kind)
+        exact = a.dtype.kind != "f"
         a, b = a.astype(np.float64), b.astype(np.float64)
         self.not_finite_a += int((~np.isfinite(a)).sum())
         self.not_finite_b += int((~np.isfinite(b)).sum())
@@ -74,6 +76,8 @@ class Difference:
         if self.problem:
             return f"{self.label} {self.problem}"
         where = f"{self.label} differs in {self.differing:,} of {self.elements:,} values"
+        if self.discrete:
+            return where
         if self.not_finite_a != self.not_finite_b:
             return f"{where}, where only one side is NaN or infinite"
         return f"{where}, by up to {self.max_abs:.3g}"
@@ -84,7 +88,10 @@ class Difference:
         return {
             "name": self.name,
             "kind": self.kind,
+            "constant": self.constant,
             "match": self.matches,
+            "values": self.elements,
+            "differing": self.differing,
             "max_abs": self.max_abs,
             "max_rel": self.max_rel,
             "passing_atol": self.passing_atol,

@@ -12,7 +12,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, inliner, numpy_helper
 
-from .skeleton import ADDED, Feed, Skeleton, all_nodes, attribute, subgraphs
+from ..model_file import subgraphs
+from .skeleton import ADDED, Feed, Skeleton, attribute, nested_nodes
 
 NORMAL, UNIFORM = "normal", "uniform"
 NOISE_OF = {
@@ -59,12 +60,14 @@ def is_random(node: onnx.NodeProto) -> bool:
 
 
 def inline_random_functions(skeleton: Skeleton) -> None:
-    if any(is_random(node) for function in skeleton.model.functions for node in all_nodes(function.node)):
+    if any(is_random(node) for function in skeleton.model.functions for node in nested_nodes(function.node)):
         skeleton.model = inliner.inline_local_functions(skeleton.model)
 
 
 def pair_draws(a: Skeleton, b: Skeleton, outputs: Iterable[str]) -> tuple[dict[str, Stream], dict[str, Stream]]:
     """For each model, the stream of each random node that has a counterpart, by the name of the node's output."""
+    if not any(map(is_random, a.graph.node)):
+        return {}, {}
     outputs = list(outputs)
     draws = [[node for node in side.ancestors(outputs) if is_random(node)] for side in (a, b)]
     streams_a, streams_b = {}, {}

@@ -9,7 +9,7 @@ from .decisions import Decision, decisions_behind, explained_by_ties
 from .metrics import OUTPUT, PROBABILITIES, SCORES, Difference
 from .noise import Stream, feed_noise, inline_random_functions, pair_draws
 from .session import Session
-from .skeleton import ADDED, Feed, Skeleton
+from .skeleton import ADDED, Feed, Skeleton, values_read
 from .tolerance import Tolerance
 
 
@@ -46,6 +46,7 @@ class Pair:
             if name in scores_b and name in in_both and not name.startswith(ADDED):
                 self.compared.setdefault(name, (name, SCORES))
 
+        self.varying = _varying(first, self.a.streams)
         self.decisions = decisions_behind(first, self.compared)
         first.expose([*self.compared, *_scores(self.decisions)])
         second.expose(self.compared)
@@ -53,6 +54,15 @@ class Pair:
 
 def _produced(skeleton: Skeleton) -> set[str]:
     return {name for node in skeleton.graph.node for name in node.output}
+
+
+def _varying(skeleton: Skeleton, streams: list[Stream]) -> set[str]:
+    """The values that depend on the inputs or on noise."""
+    varying = {*skeleton.inputs, *(stream.name for stream in streams)}
+    for node in skeleton.graph.node:
+        if not varying.isdisjoint(values_read(node)):
+            varying.update(node.output)
+    return varying
 
 
 def _scores(decisions: dict[str, list[Decision]]) -> list[str]:
@@ -64,40 +74,43 @@ class Tally:
 
     def __init__(self, pair: Pair, tie_window: Tolerance) -> None:
         self._pair, self._tie_window = pair, tie_window
-        self.differences = {value: Difference(name, kind) for value, (name, kind) in pair.compared.items()}
-
-    @property
-    def mismatches(self) -> list[Difference]:
-        return [difference for difference in self.differences.values() if not difference.matches]
-
-    @property
-    def failures(self) -> int:
-        """A number that grows with every run that does not match."""
-        return sum(found.differing + bool(found.problem) for found in self.differences.values())
+        self.differences = {
+            value: Difference(name, kind, constant=value not in pair.varying)
+            for value, (name, kind) in pair.compared.items()
+        }
 
     def add(
         self, results_a: Feed, results_b: Feed, tolerance: Tolerance, *, finite_only: bool = False
-    ) -> dict[str, float]:
-        """Count one run, and return the largest error of each value. `finite_only` excuses b where a overflows."""
-        errors = {}
+    ) -> tuple[dict[str, float], list[str]]:
+        """Count one run. Returns the largest error of each output, and the values that do not match.
+
+        `finite_only` asks nothing of b where a is NaN or infinite.
+        """
+        errors, culprits = {}, []
         for value, difference in self.differences.items():
             if value not in results_b:
                 continue
             a, b = results_a[value], results_b[value]
-            if a.shape != b.shape:
-                # Inside the graph, a rewrite is free to reshape.
-                if difference.kind == OUTPUT:
-                    difference.add_shapes(a.shape, b.shape)
-                if difference.kind == OUTPUT or a.size != b.size:
-                    continue
+            if difference.kind == OUTPUT and a.shape != b.shape:
+                difference.add_shapes(a.shape, b.shape)
+                culprits.append(value)
+            elif a.size == b.size:  # Inside the graph, a rewrite is free to reshape.
                 b = b.reshape(a.shape)
-            if finite_only and a.dtype.kind == "f":
-                b = np.where(np.isfinite(a), b, a)
-            decisions = self._pair.decisions[value]
-            differs = tied = tolerance.differs(a, b)
-            if differs.any():
-                tied = explained_by_ties(differs, decisions, results_a, self._tie_window)
-            chosen = bool(decisions) and a.dtype.kind == "f" and bool((a == np.round(a)).all())
-            difference.discrete = difference.kind == OUTPUT and (a.dtype.kind in "biu" or chosen)
-            errors[value] = difference.add(a, b, differs, tied, tolerance)
-        return errors
+                if finite_only and a.dtype.kind == "f":
+                    b = np.where(np.isfinite(a), b, a)
+                differing = difference.differing
+                error = self._count(value, a, b, results_a, tolerance)
+                if difference.kind == OUTPUT:
+                    errors[value] = error
+                if difference.differing > differing:
+                    culprits.append(value)
+        return errors, culprits
+
+    def _count(self, value: str, a: np.ndarray, b: np.ndarray, results_a: Feed, tolerance: Tolerance) -> float:
+        difference, decisions = self.differences[value], self._pair.decisions[value]
+        differs = tolerance.differs(a, b)
+        tied = explained_by_ties(differs, decisions if differs.any() else [], results_a, self._tie_window)
+        chosen = bool(decisions) and a.dtype.kind == "f" and bool((a == np.round(a)).all())
+        is_action = difference.kind == OUTPUT and not difference.constant
+        difference.discrete = is_action and (a.dtype.kind in "biu" or chosen)
+        return difference.add(a, b, differs, tied, tolerance)

@@ -34,6 +34,15 @@ def choose_providers(asked: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(asked))
 
 
+def provider_notes(asked: Sequence[str]) -> list[str]:
+    """What a user should know about an installation that was meant for CUDA."""
+    if clash := package_clash():
+        return [f"{clash}."]
+    if not asked and ORT_NAMES[CUDA] in ort.get_available_providers() and (problem := cuda_problem()):
+        return [f"CUDA was not used: {problem}."]
+    return []
+
+
 @cache
 def cuda_problem() -> str | None:
     """Why CUDA cannot be used, and what to do about it."""

@@ -13,7 +13,6 @@ from .noise import Stream, noise_feed
 from .providers import FATAL_ONLY, open_session, ort
 from .skeleton import Feed, Skeleton
 
-
 _PLUMBING = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code returned |Status Message: "
     r"|\S+\.(?:cc|h):\d+ (?:[^()]*\(.*?\)(?: const)?|\w+) "

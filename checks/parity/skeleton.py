@@ -9,6 +9,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from ..graph.protos import declared_dims
+from ..model_file import subgraphs
+
 ADDED = "mlcheck/"
 """Begins the name of every value and node that a comparison adds."""
 
@@ -32,7 +35,7 @@ class Port:
         tensor = value.type.tensor_type
         if tensor.elem_type not in helper.get_all_tensor_dtypes():
             return cls(value.name, None, None)
-        shape = tuple(_size(dim) for dim in tensor.shape.dim) if tensor.HasField("shape") else None
+        shape = None if (dims := declared_dims(value.type)) is None else tuple(dims)
         return cls(value.name, helper.tensor_dtype_to_np_dtype(tensor.elem_type), shape)
 
     def fits(self, shape: tuple[int, ...]) -> bool:
@@ -41,10 +44,6 @@ class Port:
         return len(shape) == len(self.shape) and all(
             size == declared for size, declared in zip(shape, self.shape, strict=True) if isinstance(declared, int)
         )
-
-
-def _size(dim: onnx.TensorShapeProto.Dimension) -> int | str | None:
-    return dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
 
 
 class Skeleton:
@@ -89,12 +88,15 @@ class Skeleton:
 
     def ancestors(self, names: Iterable[str]) -> list[onnx.NodeProto]:
         """The nodes that the values depend on, in the graph's order."""
-        needed, found = set(names), []
-        for node in reversed(self.graph.node):
-            if needed.intersection(node.output):
-                needed.update(values_read(node))
-                found.append(node)
-        return found[::-1]
+        nodes = list(self.graph.node)
+        producers = {name: index for index, node in enumerate(nodes) for name in node.output}
+        found, pending = set(), list(names)
+        while pending:
+            index = producers.get(pending.pop())
+            if index is not None and index not in found:
+                found.add(index)
+                pending += values_read(nodes[index])
+        return [nodes[index] for index in sorted(found)]
 
     def small_constants(self) -> dict[str, np.ndarray]:
         """The stored tensors of a few elements, also under the names that Identity nodes give them."""
@@ -111,22 +113,20 @@ def attribute(node: onnx.NodeProto, name: str, default: object = None) -> Any:
     return next((helper.get_attribute_value(found) for found in node.attribute if found.name == name), default)
 
 
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    return (found.g for found in node.attribute if found.type == onnx.AttributeProto.GRAPH)
-
-
-def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+def nested_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
     """The nodes and, at any depth, those of their subgraphs."""
     for node in nodes:
         yield node
         for graph in subgraphs(node):
-            yield from all_nodes(graph.node)
+            yield from nested_nodes(graph.node)
 
 
 def values_read(node: onnx.NodeProto) -> list[str]:
     """The node's inputs, and all that its subgraphs read."""
-    return [name for inner in all_nodes([node]) for name in inner.input if name]
+    if not node.attribute:
+        return [name for name in node.input if name]
+    return [name for inner in nested_nodes([node]) for name in inner.input if name]
 
 
 def node_name(node: onnx.NodeProto) -> str:
-    return node.name or node.output[0]
+    return node.name or next(filter(None, node.output))

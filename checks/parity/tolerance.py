@@ -21,7 +21,7 @@ class Tolerance:
 
     def differs(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Element by element. Whole numbers must be equal; so must infinities, and NaN matches only NaN."""
-        if "f" not in (a.dtype.kind, b.dtype.kind):
+        if a.dtype.kind != "f" or b.dtype.kind not in "biuf":
             return np.asarray(a != b)
         room = self.for_dtype(a.dtype)
         return np.asarray(~np.isclose(b.astype(np.float64), a.astype(np.float64), room.rtol, room.atol, equal_nan=True))

@@ -33,9 +33,9 @@ _TRIALS = (
     _Trial(1),
     _Trial(5),
     _Trial(1, Style()),
-    _Trial(2, Style(scale=3)),
+    _Trial(2, Style(scale=3, free_size=9)),
     _Trial(5, Style(positive=True)),
-    _Trial(2, Style(scale=0.1)),
+    _Trial(2, Style(scale=0.1, free_size=14)),
     _Trial(2, Style(on_grid=True), harsh=True),
     # Finds a rewrite that overflows. Rounding errors grow with the inputs, so the tolerance does too.
     _Trial(2, Style(scale=60), Tolerance(rtol=1e-2, atol=1e-2), harsh=True),
@@ -103,10 +103,10 @@ def verify(
             for number, (trial, feed, expected) in runs.items():
                 results = session.run(adapt_inputs(dict(feed)) if adapt_inputs else feed, seed, number)
                 tally = harsh if trial.harsh else ordinary
-                tally.add(expected, results, trial.tolerance, finite_only=trial.harsh)
-                if tally.mismatches:
+                _, culprits = tally.add(expected, results, trial.tolerance, finite_only=trial.harsh)
+                if culprits:
                     inputs = "on extreme or tied inputs" if trial.harsh else f"at batch size {trial.batch}"
-                    return outcome(f"{tally.mismatches[0].describe()} ({inputs}, on {provider})")
+                    return outcome(f"{tally.differences[culprits[0]].describe()} ({inputs}, on {provider})")
             del session
         except RunError as error:
             return outcome(f"onnxruntime cannot run the converted model on {provider}: {error}")
@@ -122,7 +122,7 @@ def _run_original(
         session = pair.a.open(provider)
     except RunError as error:
         raise InputError(f"onnxruntime cannot load the original model: {error}") from error
-    for number, trial in enumerate([_Trial(maker.batch_size(feed)) for feed in feeds] if feeds else _TRIALS):
+    for number, trial in enumerate([_Trial(maker.sizing.batch_size(feed)) for feed in feeds] if feeds else _TRIALS):
         run = partial(session.run, seed=seed, run=number)
         # A graph may work at batch size 1 only, whatever its inputs declare.
         for batch in dict.fromkeys([trial.batch] if feeds else [trial.batch, 1]):
@@ -133,7 +133,7 @@ def _run_original(
             except RunError as error:
                 errors.append(str(error))
                 continue
-            runs[number] = (replace(trial, batch=maker.batch_size(feed)), feed, results)
+            runs[number] = (replace(trial, batch=maker.sizing.batch_size(feed)), feed, results)
             break
     if all(trial.harsh for trial, _, _ in runs.values()):
         raise InputError(f"onnxruntime cannot run the original model: {errors[0]}")

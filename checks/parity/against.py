@@ -1,0 +1,66 @@
+"""Compares a model with the outputs that a game saved in a reference file."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from ..errors import InputError, blaming
+from ..graph import Graph
+from ..text import first_few
+from .compare import Settings
+from .pair import Pair, Tally
+from .providers import choose_providers, provider_notes
+from .reference import OWN_SOURCE, Case, read_reference
+from .report import Contest, Report, Runner
+from .sizing import Sizing
+from .skeleton import Feed
+
+NOTHING_CERTAIN = (
+    "every output is sampled, and Unity draws other noise than onnxruntime. "
+    "Compare a copy from `mlcheck convert --random mean` instead"
+)
+
+
+def compare_against(model: onnx.ModelProto, path: Path, settings: Settings) -> Report:
+    report = Report(choose_providers(settings.providers), notes=provider_notes(settings.providers))
+    report.sampled = [value.name for value in Graph(model).outputs if value.is_sampled]
+    pair = Pair(model, model)
+    skeleton = pair.a.skeleton
+    with blaming(path):
+        reference = read_reference(path)
+        feeds = [case.feed(skeleton.inputs.values()) for case in reference.cases]
+        saved = {name for case in reference.cases for name in case.outputs}
+        if unknown := sorted(saved - skeleton.outputs.keys()):
+            raise InputError(f"the model has no output '{unknown[0]}': it has {first_few([*skeleton.outputs], 8)}")
+        compared = [name for name in pair.outputs if name in saved and name not in report.sampled]
+        if not compared:
+            raise InputError(NOTHING_CERTAIN if saved else "the file has no outputs")
+
+    report.steps = dict(Counter(map(Sizing(skeleton.inputs, {}).batch_size, feeds)))
+    for provider in report.providers:
+        tally = Tally(pair, settings.tolerance)
+        with blaming(f"onnxruntime cannot run the model on {provider}"):
+            session = pair.a.open(provider, tf32=settings.tf32)
+            for case, feed in zip(reference.cases, feeds, strict=True):
+                results = session.run(feed)
+                tally.add(results, _saved_outputs(case, compared, results), settings.tolerance)
+        runners = Runner("A", provider), Runner("reference", reference.source)
+        report.contests.append(Contest(*runners, [tally.differences[name] for name in compared]))
+
+    if skipped := [name for name in pair.outputs if name not in compared]:
+        report.notes.append(f"Not compared, because they are sampled or not in the file: {first_few(skipped, 8)}.")
+    if reference.source == OWN_SOURCE:
+        report.notes.append("The file still holds mlcheck's own outputs, so this says nothing about Unity.")
+    return report
+
+
+def _saved_outputs(case: Case, names: list[str], results: Feed) -> Feed:
+    saved = {}
+    for name in names:
+        if name in case.outputs:
+            array, shape = case.outputs[name].in_onnx_order(results[name].ndim), results[name].shape
+            # A runtime may add or drop axes of size 1.
+            saved[name] = array.reshape(shape) if np.squeeze(array).shape == np.squeeze(results[name]).shape else array
+    return saved

@@ -1,0 +1,187 @@
+"""`mlcheck compare`: two models, or one model on two providers, over many steps and batch sizes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import onnx
+
+from ..errors import InputError, blaming
+from ..graph import Graph
+from ..rules.batch_coupling import coupling_nodes
+from .batching import coupled_outputs
+from .deployed import nodes_left_on_cpu, time_decisions
+from .divergence import first_divergence
+from .inputs import InputMaker
+from .interface import check_interfaces
+from .memory import episode_flags, find_state
+from .metrics import Difference
+from .pair import Pair, Tally
+from .play import Play, SeededPlay
+from .providers import CPU, choose_providers, provider_notes
+from .report import Contest, Report, Runner
+from .rollout import Rollout, SideBFailed
+from .session import RunError, Session
+from .skeleton import Feed
+from .supplied import Wanted, read_play
+from .tolerance import DEFAULT_TOLERANCE, Tolerance
+
+BATCH_SIZES = (1, 8)
+STEPS, STEPS_WITH_MEMORY, REFERENCE_STEPS = 20, 100, 4
+
+
+@dataclass(frozen=True)
+class Settings:
+    providers: Sequence[str] = ()
+    tolerance: Tolerance = DEFAULT_TOLERANCE
+    tf32: bool = False
+    inputs: Path | None = None
+    batch_sizes: Sequence[int] = ()
+    steps: int | None = None
+    state: Mapping[str, str] = field(default_factory=dict)
+    seed: int = 0
+    keep_runs: bool = False
+    """Keep the first steps for a reference file."""
+
+
+class Comparer:
+    """A on the first provider is the reference for B on every provider or, without B, for A on the others."""
+
+    def __init__(self, a: onnx.ModelProto, b: onnx.ModelProto | None, settings: Settings) -> None:
+        self._settings = settings
+        self._models = {"A": a} if b is None else {"A": a, "B": b}
+        self._graphs = {label: Graph(model) for label, model in self._models.items()}
+        self._other = "A" if b is None else "B"
+        providers = choose_providers(settings.providers)
+        self._report = Report(providers, notes=provider_notes(settings.providers))
+        self._report.sampled = [value.name for value in self._graphs["A"].outputs if value.is_sampled]
+
+        self._pair = Pair(a, self._models[self._other])
+        first, second = self._pair.a.skeleton, self._pair.b.skeleton
+        check_interfaces(first, second)
+        self._makers = InputMaker(first, settings.seed, second.inputs), InputMaker(second, settings.seed)
+        self._reference = self._open("A", providers[0])
+        self._state = find_state(first, settings.state)
+        self._flags = episode_flags(first) if self._state else []
+        self._play = self._choose_play()
+        for output in self._state.values():
+            if output not in second.outputs:
+                raise InputError(f"B lacks the state output '{output}'. If it has another name, pass --map")
+        self._report.state = self._state
+        self._first_feeds: dict[str, dict[int, Feed]] = {}
+        self.runs: list[tuple[Feed, Feed]] = []
+        """The first steps of A on the first provider, with the outputs that are not sampled."""
+
+    def run(self) -> Report:
+        report = self._report
+        others = report.providers if self._other == "B" else report.providers[1:] or report.providers
+        for provider in others:
+            report.contests.append(self._contest(provider))
+        for label in self._models:
+            self._time(label)
+        self._note_interfaces()
+        return report
+
+    def _open(self, label: str, provider: str, *, second: bool = False) -> Session:
+        with blaming(f"onnxruntime cannot load {label} on {provider}"):
+            return (self._pair.b if second else self._pair.a).open(provider, tf32=self._settings.tf32)
+
+    def _choose_play(self) -> Play:
+        settings, maker = self._settings, self._makers[0]
+        if settings.inputs is None:
+            steps = settings.steps or (STEPS_WITH_MEMORY if self._state else STEPS)
+            return SeededPlay(maker, self._reference.run, steps, settings.seed)
+        wanted = Wanted(self._pair.a.skeleton, maker, list(self._state), self._flags)
+        play, brings_state = read_play(settings.inputs, wanted, settings.steps)
+        if brings_state:
+            self._report.notes.append("The inputs include the recurrent state, so it is not rolled forward.")
+            self._state, self._flags = {}, []
+        return play
+
+    def _contest(self, provider: str) -> Contest:
+        settings, pair, report = self._settings, self._pair, self._report
+        tally = Tally(pair, settings.tolerance)
+        session = self._open(self._other, provider, second=True)
+        rollout = Rollout(
+            pair=pair,
+            sessions=(self._reference, session),
+            makers=self._makers,
+            state=self._state,
+            flags=self._flags,
+            tally=tally,
+            tolerance=settings.tolerance,
+            seed=settings.seed,
+            kept_steps=(settings.steps or REFERENCE_STEPS) if settings.keep_runs else 1,
+        )
+        lacking = [name for name in pair.a.skeleton.outputs if name not in pair.outputs]
+        missing = [Difference(name, problem="is missing from B", passing_atol=None) for name in lacking]
+        runners = Runner("A", report.providers[0]), Runner(self._other, provider)
+        contest = Contest(*runners, [*tally.differences.values(), *missing])
+        self._play_batches(rollout, contest)
+        if rollout.first_failure:
+            models, providers = (self._models["A"], self._models[self._other]), (report.providers[0], provider)
+            moment, culprits = rollout.first_failure
+            contest.divergence = first_divergence(
+                *models, providers, moment, culprits, settings.tolerance, tf32=settings.tf32
+            )
+        if not report.contests:
+            self._keep(rollout)
+            self._find_coupling("A", self._reference, self._makers[0])
+            if self._other == "B":
+                self._find_coupling("B", session, self._makers[1])
+        return contest
+
+    def _play_batches(self, rollout: Rollout, contest: Contest) -> None:
+        report, refusals = self._report, {}
+        asked = sorted(set(self._settings.batch_sizes or BATCH_SIZES))
+        for batch in self._play.batch_sizes(asked):
+            try:
+                errors = rollout.play(self._play.steps(batch), batch)
+            except SideBFailed as error:
+                contest.failure = str(error)
+                return
+            except RunError as error:
+                refusals[batch] = f"onnxruntime cannot run A at batch size {batch}: {error}"
+                continue
+            report.steps[batch] = len(errors)
+            if self._state:
+                contest.rollouts[batch] = errors
+        if refusals and (not report.steps or self._settings.batch_sizes):
+            raise InputError(next(iter(refusals.values())))
+        if not report.contests:
+            report.notes += [f"{refusal}." for refusal in refusals.values()]
+            if not self._makers[0].sizing.takes_batches and report.steps.keys() != set(asked):
+                report.notes.append("The batch size is fixed, so no other was tried.")
+
+    def _keep(self, rollout: Rollout) -> None:
+        certain = [name for name in self._pair.a.skeleton.outputs if name not in self._report.sampled]
+        for runs in rollout.kept.values():
+            self.runs += [(feed, {name: results[name] for name in certain}) for feed, results in runs]
+        feeds = {batch: runs[0][0] for batch, runs in rollout.kept.items()}
+        self._first_feeds = {self._other: {batch: rollout.for_b(feed) for batch, feed in feeds.items()}, "A": feeds}
+
+    def _find_coupling(self, label: str, session: Session, maker: InputMaker) -> None:
+        graph = self._graphs[label]
+        outputs = coupled_outputs(session, maker, [value.name for value in graph.outputs], self._settings.seed)
+        if outputs:
+            nodes = [node.name for node in coupling_nodes(graph)]
+            self._report.coupling.append({"model": label, "outputs": outputs, "nodes": nodes})
+
+    def _time(self, label: str) -> None:
+        report, model, feeds, tf32 = self._report, self._models[label], self._first_feeds[label], self._settings.tf32
+        for provider in report.providers if feeds else ():
+            try:
+                for batch, milliseconds in time_decisions(model, provider, feeds, tf32=tf32):
+                    timing = {"model": label, "provider": provider, "batch": batch, "ms_per_run": milliseconds}
+                    report.timings.append(timing | {"ms_per_decision": milliseconds / batch})
+                if provider != CPU:
+                    left = nodes_left_on_cpu(model, provider, next(iter(feeds.values())), tf32=tf32)
+                    report.cpu_nodes += [{"model": label} | node for node in left]
+            except RunError as error:
+                report.notes.append(f"{label} could not be timed on {provider}: {error}.")
+
+    def _note_interfaces(self) -> None:
+        first, second = self._pair.a.skeleton, self._pair.b.skeleton
+        notes = self._report.notes
+        notes += [f"B does not take A's input '{name}'." for name in first.inputs if name not in second.inputs]
+        notes += [f"Only B has the output '{name}'." for name in second.outputs if name not in first.outputs]

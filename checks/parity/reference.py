@@ -1,0 +1,144 @@
+"""Reference files: inputs and outputs as JSON that a game can read with JsonUtility, and write back.
+
+docs/compare.md describes the format.
+"""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import limits
+from ..errors import InputError
+from ..files import read_bytes
+from ..text import bracketed, counted
+from .skeleton import Feed, Port
+from .supplied import as_input, wrong_shape
+
+FORMAT, VERSION = "mlcheck-reference", 1
+ONNX_ORDER, CHANNELS_LAST = "onnx", "channels-last"
+OWN_SOURCE = "onnxruntime"
+_STORED_RANK = 4  # Barracuda's tensors are (n, h, w, c), whatever their rank in ONNX.
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A tensor as a game holds it."""
+
+    values: np.ndarray
+    layout: str
+
+    @classmethod
+    def of(cls, array: np.ndarray, layout: str) -> "Stored":
+        if layout == ONNX_ORDER or array.ndim > _STORED_RANK:
+            return cls(array, ONNX_ORDER)
+        moved = np.moveaxis(array.reshape(array.shape + (1,) * (2 - array.ndim)), 1, -1)
+        return cls(moved.reshape(len(moved), *[1] * (_STORED_RANK - moved.ndim), *moved.shape[1:]), layout)
+
+    def in_onnx_order(self, rank: int | None) -> np.ndarray:
+        values = self.values
+        if self.layout == ONNX_ORDER or values.ndim != _STORED_RANK or rank is None:
+            return values
+        shape = (len(values), *values.shape[_STORED_RANK + 1 - max(rank, 2) :])
+        if math.prod(shape) != values.size:
+            return values
+        moved = np.moveaxis(values.reshape(shape), -1, 1)
+        return moved.reshape(moved.shape[:rank]) if math.prod(moved.shape[:rank]) == moved.size else moved
+
+    def as_json(self, name: str) -> dict[str, Any]:
+        is_float = self.values.dtype.kind == "f"
+        # The shortest text that gives the same float32 back.
+        data = self.values.astype(np.float32).astype(str).astype(float) if is_float else self.values.astype(np.int64)
+        return {
+            "name": name,
+            "type": "float" if is_float else "int",
+            "layout": self.layout,
+            "shape": list(self.values.shape),
+            "data": data.ravel().tolist(),
+        }
+
+
+@dataclass(frozen=True)
+class Case:
+    inputs: dict[str, Stored]
+    outputs: dict[str, Stored]
+
+    def feed(self, ports: Iterable[Port]) -> Feed:
+        feed = {}
+        for port in ports:
+            if port.name not in self.inputs:
+                raise InputError(f"there are no values for input '{port.name}'")
+            array = self.inputs[port.name].in_onnx_order(None if port.shape is None else len(port.shape))
+            if not port.fits(array.shape):
+                raise wrong_shape(port, array.shape)
+            feed[port.name] = as_input(port, array)
+        return feed
+
+
+@dataclass(frozen=True)
+class Reference:
+    source: str
+    """Who computed the outputs."""
+    cases: list[Case]
+
+
+def reference_json(runs: Iterable[tuple[Feed, Feed]], target: str, layouts: Mapping[str, str]) -> bytes:
+    """The file for pairs of inputs and outputs, with each tensor in the layout that its name has in `layouts`."""
+
+    def tensors(arrays: Feed) -> list[dict[str, Any]]:
+        if odd := [name for name, array in arrays.items() if array.dtype.kind not in "biuf"]:
+            raise InputError(f"'{odd[0]}' does not hold numbers, so it cannot be saved as a reference")
+        return [Stored.of(array, layouts[name]).as_json(name) for name, array in arrays.items()]
+
+    cases = [{"inputs": tensors(feed), "outputs": tensors(results)} for feed, results in runs]
+    document = {"format": FORMAT, "version": VERSION, "target": target, "source": OWN_SOURCE, "cases": cases}
+    return json.dumps(document).encode() + b"\n"
+
+
+def read_reference(path: Path) -> Reference:
+    try:
+        document = json.loads(read_bytes(path, limits.REFERENCE_FILE_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"this is not valid JSON: {error}") from error
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f'this is not a reference file: it lacks "format": "{FORMAT}". --save-reference writes one')
+    if document.get("version") != VERSION:
+        raise InputError(f"the reference file has version {document.get('version')}; this mlcheck reads {VERSION}")
+    cases = [
+        Case(_read_tensors(case, "inputs", number), _read_tensors(case, "outputs", number))
+        for number, case in enumerate(_list_of_objects(document, "cases", "the file"), start=1)
+    ]
+    if not cases:
+        raise InputError("the file has no cases")
+    return Reference(str(document.get("source", "")), cases)
+
+
+def _list_of_objects(parent: dict[str, Any], key: str, where: str) -> list[dict[str, Any]]:
+    found = parent.get(key)
+    if not isinstance(found, list) or not all(isinstance(entry, dict) for entry in found):
+        raise InputError(f'{where} needs "{key}", a list of objects')
+    return found
+
+
+def _read_tensors(case: dict[str, Any], key: str, number: int) -> dict[str, Stored]:
+    tensors = {}
+    for entry in _list_of_objects(case, key, f"case {number}"):
+        name, shape, data = entry.get("name"), entry.get("shape"), entry.get("data")
+        where = f"'{name}' in case {number}"
+        if not isinstance(name, str) or name in tensors:
+            raise InputError(f"each of the {key} of case {number} needs a name of its own")
+        if not isinstance(shape, list) or not all(type(size) is int and size >= 0 for size in shape):
+            raise InputError(f'{where} needs "shape", a list of sizes')
+        if not isinstance(data, list) or not all(type(value) in (int, float) for value in data):
+            raise InputError(f'{where} needs "data", a flat list of numbers')
+        if (layout := entry.get("layout", ONNX_ORDER)) not in (ONNX_ORDER, CHANNELS_LAST):
+            raise InputError(f"{where} has the layout '{layout}', not '{ONNX_ORDER}' or '{CHANNELS_LAST}'")
+        try:
+            tensors[name] = Stored(np.array(data, np.float64).reshape(shape), layout)
+        except (ValueError, OverflowError) as error:
+            raise InputError(f"{where} has {counted(len(data), 'value')} for the shape {bracketed(shape)}") from error
+    return tensors

@@ -1,0 +1,95 @@
+"""What a comparison found."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .divergence import Divergence
+from .metrics import OUTPUT, Difference
+
+
+@dataclass(frozen=True)
+class Runner:
+    """One side of a comparison."""
+
+    model: str
+    """'A', 'B', or 'reference' for saved outputs."""
+    provider: str
+
+
+@dataclass(frozen=True)
+class StepError:
+    step: int
+    max_abs: float
+    """Over the outputs other than the state."""
+    state_max_abs: float
+    resets: int
+    """Episodes that ended with this step."""
+    match: bool
+
+
+@dataclass
+class Contest:
+    """One side against the other, over all batch sizes."""
+
+    a: Runner
+    b: Runner
+    differences: list[Difference]
+    rollouts: dict[int, list[StepError]] = field(default_factory=dict)
+    failure: str | None = None
+    """Why side b could not go on."""
+    divergence: Divergence | None = None
+
+    @property
+    def reason(self) -> str | None:
+        return self.failure or next((found.describe() for found in self.differences if not found.matches), None)
+
+    def as_json(self) -> dict[str, Any]:
+        listed = [found.as_json() for found in self.differences]
+        counts = [found["decisions"] for found in listed if found["decisions"]]
+        atols = [found.passing_atol for found in self.differences if found.passing_atol is not None]
+        return {
+            "verdict": "mismatch" if self.reason else "match",
+            "reason": self.reason,
+            "a": asdict(self.a),
+            "b": asdict(self.b),
+            "outputs": [found for found in listed if found["kind"] == OUTPUT],
+            "distributions": [found for found in listed if found["kind"] != OUTPUT],
+            "decisions": {key: sum(count[key] for count in counts) for key in counts[0]} if counts else None,
+            "passing_atol": max(atols, default=0.0) if len(atols) == len(listed) and not self.failure else None,
+            "first_divergence": self.divergence and self.divergence.as_json(),
+            "rollouts": [
+                {"batch": batch, "resets": sum(step.resets for step in steps), "steps": [*map(asdict, steps)]}
+                for batch, steps in self.rollouts.items()
+            ],
+        }
+
+
+@dataclass
+class Report:
+    providers: list[str]
+    contests: list[Contest] = field(default_factory=list)
+    steps: dict[int, int] = field(default_factory=dict)
+    """How many steps ran at each batch size."""
+    state: dict[str, str] = field(default_factory=dict)
+    sampled: list[str] = field(default_factory=list)
+    coupling: list[dict[str, Any]] = field(default_factory=list)
+    timings: list[dict[str, Any]] = field(default_factory=list)
+    cpu_nodes: list[dict[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        """The first contest that fails, or else the last, also stands at the top level."""
+        deciding = next((contest for contest in self.contests if contest.reason), self.contests[-1])
+        return {
+            **deciding.as_json(),
+            "comparisons": [contest.as_json() for contest in self.contests],
+            "providers": self.providers,
+            "batches": [{"size": size, "steps": steps} for size, steps in self.steps.items()],
+            "state": [{"input": name, "output": output} for name, output in self.state.items()],
+            "sampled": self.sampled,
+            "coupled": bool(self.coupling),
+            "coupling": self.coupling,
+            "timings": self.timings,
+            "cpu_nodes": self.cpu_nodes,
+            "notes": self.notes,
+        }
