@@ -1,0 +1,125 @@
+"""Comparisons, remainders and operations on bits."""
+
+import numpy as np
+
+from ....checks.graph import Node, Value
+from ...builder import Builder
+from ...portable import elementwise
+from .. import Declined, Site, rewrite
+from . import UNSUPPORTED
+from .activations import sign
+
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
+
+@rewrite(UNSUPPORTED, ops=["GreaterOrEqual", "LessOrEqual"])
+def expand_comparison(node: Node, site: Site) -> Value:
+    """Write >= or <= as the strict comparison or equality."""
+    strict, equal = (elementwise(site, op, *node.operands) for op in (node.op.removesuffix("OrEqual"), "Equal"))
+    return site.op("Or", strict, equal)
+
+
+@rewrite(UNSUPPORTED, ops=["IsNaN"])
+def expand_is_nan(node: Node, site: Site) -> Value:
+    """Write IsNaN as neither below 1 nor above 0."""
+    x = node.input()
+    return site.op("Not", site.op("Or", site.op("Less", x, 1), site.op("Greater", x, 0)))
+
+
+@rewrite(UNSUPPORTED, ops=["IsInf"])
+def expand_is_inf(node: Node, site: Site) -> Value:
+    """Write IsInf as a comparison with the largest finite float."""
+    x = site.cast(node.input(), "float32")
+    above = site.op("Greater", x, _LARGEST_FLOAT if node.attribute("detect_positive", 1) else np.inf)
+    below = site.op("Less", x, -_LARGEST_FLOAT if node.attribute("detect_negative", 1) else -np.inf)
+    return site.op("Or", above, below)
+
+
+@rewrite(UNSUPPORTED, ops=["CastLike"])
+def expand_cast_like(node: Node, site: Site) -> Value:
+    """Write CastLike as Cast."""
+    return site.cast(node.input(), node.input(1).dtype)
+
+
+@rewrite(UNSUPPORTED, ops=["Bernoulli"])
+def expand_bernoulli(node: Node, site: Site) -> Value:
+    """Write Bernoulli as uniform noise below the probability."""
+    noise = site.op("RandomUniformLike", node.input(), seed=node.attribute("seed"))
+    return site.cast(site.op("Less", noise, node.input()), node.output.dtype)
+
+
+@rewrite(UNSUPPORTED, ops=["Mod"])
+def expand_mod(node: Node, site: Site) -> Value:
+    """Write Mod as a - Floor(a / b) * b."""
+    a, b = (site.cast(value, "float32") for value in node.operands)
+    if not node.attribute("fmod"):
+        return site.cast(remainder(site, a, b), node.input().dtype)
+    # Any finite number is its own remainder by infinity, where the formula would give 0 * inf.
+    magnitude = remainder(site, site.op("Abs", a), site.clip(site.op("Abs", b), 0, _LARGEST_FLOAT))
+    return site.cast(elementwise(site, "Mul", magnitude, sign(site, a)), node.input().dtype)
+
+
+def remainder(build: Builder, a: Value, b: Value) -> Value:
+    """Of floats, with the sign of `b`."""
+    quotient = build.op("Floor", elementwise(build, "Div", a, b))
+    return elementwise(build, "Sub", a, elementwise(build, "Mul", quotient, b))
+
+
+@rewrite(UNSUPPORTED, ops=["BitwiseNot"])
+def expand_bitwise_not(node: Node, site: Site) -> Value:
+    """Write BitwiseNot as a subtraction from the number with all bits set."""
+    x = node.input()
+    if x.dtype in ("uint32", "uint64"):
+        raise Declined(f"the result does not fit in 32 signed bits, as the operand is {x.dtype}")
+    all_set = int(np.invert(np.zeros((), x.dtype)))
+    return site.cast(site.op("Add", site.op("Mul", _computable(site, x), -1), all_set), x.dtype)
+
+
+@rewrite(UNSUPPORTED, ops=["BitwiseAnd", "BitwiseOr", "BitwiseXor"])
+def expand_bitwise(node: Node, site: Site) -> Value:
+    """Compute a bitwise operator one bit at a time."""
+    dtype = node.input().dtype
+    count = min(int(np.iinfo(dtype).max).bit_length(), 63)
+    (a_bits, a_sign), (b_bits, b_sign) = (_bits(site, _computable(site, value), count) for value in node.operands)
+
+    def combined(a: Value, b: Value) -> Value:
+        both = elementwise(site, "Mul", a, b)
+        if node.op == "BitwiseAnd":
+            return both
+        either = site.op("Sub", elementwise(site, "Add", a, b), both)
+        return either if node.op == "BitwiseOr" else site.op("Sub", either, both)
+
+    # From the sign downwards, so that small negative numbers stay small on the way.
+    result = site.op("Mul", combined(a_sign, b_sign), -1)
+    for a, b in zip(reversed(a_bits), reversed(b_bits), strict=True):
+        result = site.op("Add", site.op("Add", result, result), combined(a, b))
+    return site.cast(result, dtype)
+
+
+def _bits(build: Builder, x: Value, count: int) -> tuple[list[Value], Value]:
+    """The lowest bits, lowest first, and the sign bit."""
+    bits, two = [], build.constant(2, x.dtype)
+    for _ in range(count):
+        bits.append(build.op("Mod", x, two))
+        x = build.op("Div", build.op("Sub", x, bits[-1]), two)
+    return bits, build.op("Mul", x, x)
+
+
+@rewrite(UNSUPPORTED, ops=["BitShift"])
+def expand_bit_shift(node: Node, site: Site) -> Value:
+    """Write BitShift as a multiplication or division by a power of two."""
+    dtype = node.input().dtype
+    if dtype not in ("uint8", "uint16"):
+        raise Declined(f"shifts are written out for uint8 and uint16, not for {dtype}")
+    x, shift = (site.cast(value, "float32") for value in node.operands)
+    bits = np.iinfo(dtype).bits
+    # Pow need not be exact on whole numbers.
+    power = site.op("Floor", site.op("Add", site.op("Pow", 2, site.clip(shift, 0, bits)), 0.5))
+    if node.attribute("direction") == "RIGHT":
+        return site.cast(site.op("Floor", elementwise(site, "Div", x, power)), dtype)
+    return site.cast(remainder(site, elementwise(site, "Mul", x, power), site.constant(2**bits, "float32")), dtype)
+
+
+def _computable(build: Builder, x: Value) -> Value:
+    """In a signed type that arithmetic is defined on, in every opset."""
+    return build.cast(x, "int64" if x.dtype in ("int64", "uint32", "uint64") else "int32")

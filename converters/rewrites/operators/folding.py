@@ -1,0 +1,22 @@
+"""Nodes that need not run at all. Rewrites are tried by id, and these two ids come before the others here."""
+
+from ....checks.graph import Node
+from ...portable import is_fixed
+from .. import Declined, Replacement, Site, rewrite
+from . import QUANTISED, UNSUPPORTED, VENDOR
+
+
+@rewrite(UNSUPPORTED, VENDOR, QUANTISED, "domain-ignored")
+def drop_dead_node(node: Node, site: Site) -> Replacement:
+    """Remove a node that no output depends on."""
+    if node in site.graph.live:
+        raise Declined
+    return []
+
+
+@rewrite(UNSUPPORTED)
+def evaluate_constant_node(node: Node, site: Site) -> Replacement:
+    """Store the result of a node whose inputs are constant."""
+    if not all(is_fixed(value) for value in node.results):
+        raise Declined
+    return [value and site.constant(value.array, value.dtype) for value in node.outputs]
