@@ -1,0 +1,97 @@
+"""Arithmetic, comparisons, casts and activations."""
+
+from ....checks.graph import Node, Value
+from .. import Declined, Site, rewrite
+from . import safe
+from .broadcast import broadcast
+
+BROADCASTING = [
+    *("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Mean", "Sum", "PRelu"),
+    *("Greater", "Less", "LessOrEqual", "Equal", "And", "Or", "Xor", "Where"),
+]
+UNARY = [
+    *("Abs", "Cast", "Ceil", "Clip", "Erf", "Exp", "Floor", "Log", "Neg", "Not", "Reciprocal", "Round", "Sign", "Sqrt"),
+    *("Elu", "HardSigmoid", "LeakyRelu", "Relu", "Selu", "Sigmoid", "Softplus", "Tanh"),
+    *("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh", "Tan"),
+    *("RandomNormalLike", "RandomUniformLike"),
+]
+
+
+@rewrite(ops=BROADCASTING)
+def equalise_ranks(node: Node, site: Site) -> list[Value | None]:
+    """Give all operands the rank of the result."""
+    rank = node.output.rank
+    if all(operand.rank == rank for operand in node.operands):
+        raise Declined("")
+    return site.copy(node, [safe.with_rank(site, operand, rank) for operand in node.operands])
+
+
+@rewrite(ops=["Min", "Max", "Mean", "Sum"])
+def drop_single_operand_node(node: Node, site: Site) -> Value:
+    """Remove a Min, Max, Mean or Sum of one input."""
+    if len(node.operands) > 1:
+        raise Declined("")
+    return node.input()
+
+
+@rewrite(ops=["Where"])
+def widen_condition(node: Node, site: Site) -> list[Value | None]:
+    """Give the condition of a Where the shape of its result."""
+    condition, *choices = (safe.with_rank(site, operand, node.output.rank) for operand in node.operands)
+    return site.copy(node, [broadcast(site, condition, node.output.shape, node), *choices])
+
+
+@rewrite(ops=["Cast"])
+def truncate_before_cast(node: Node, site: Site) -> Value:
+    """Drop the fraction with Floor and Ceil before a cast to an integer type."""
+    return site.cast(safe.truncate(site, node.input()), node.output.dtype)
+
+
+@rewrite(ops=["Div"])
+def truncate_integer_division(node: Node, site: Site) -> Value:
+    """Divide integers as floats and drop the fraction."""
+    quotient = safe.elementwise(site, "Div", *(safe.to_float(site, operand) for operand in node.operands))
+    return site.cast(safe.truncate(site, quotient), node.output.dtype)
+
+
+@rewrite(ops=["Clip"])
+def clip_by_max_and_min(node: Node, site: Site) -> Value:
+    """Write Clip as Max, then Min."""
+    x = safe.to_float(site, node.input())
+    for op, name, index in (("Max", "min", 1), ("Min", "max", 2)):
+        if name in node.attributes:
+            x = site.op(op, x, node.attribute(name))
+        elif (bound := node.optional_input(index)) is not None:
+            x = safe.elementwise(site, op, x, safe.to_float(site, bound))
+    return site.cast(x, node.output.dtype)
+
+
+@rewrite(ops=["PRelu"])
+def prelu_by_max_and_min(node: Node, site: Site) -> Value:
+    """Write PRelu as Max(x, 0) + slope * Min(x, 0)."""
+    x = node.input()
+    return site.op("Add", site.op("Max", x, 0), safe.elementwise(site, "Mul", site.op("Min", x, 0), node.input(1)))
+
+
+@rewrite(ops=["Relu"])
+def relu_by_max(node: Node, site: Site) -> Value:
+    """Write Relu as Max(x, 0), which is right for minus infinity."""
+    return site.op("Max", node.input(), 0)
+
+
+@rewrite(ops=["Softplus"])
+def softplus_without_overflow(node: Node, site: Site) -> Value:
+    """Write Softplus as Relu(x) + Softplus(-|x|), which cannot overflow."""
+    x = node.input()
+    return site.op("Add", site.op("Relu", x), site.op("Softplus", site.op("Neg", site.op("Abs", x))))
+
+
+@rewrite(ops=["Round"])
+def round_by_floor(node: Node, site: Site) -> Value:
+    """Write Round, with halves going to the even neighbour, using Floor."""
+    x = node.input()
+    below = site.op("Floor", x)
+    fraction = site.op("Sub", x, below)
+    is_odd = site.op("Greater", below, site.op("Mul", site.op("Floor", site.op("Div", below, 2)), 2))
+    is_tie_up = site.op("And", is_odd, site.op("Not", site.op("Less", fraction, 0.5)))
+    return site.op("Add", below, site.cast(site.op("Or", site.op("Greater", fraction, 0.5), is_tie_up), x.dtype))

@@ -1,0 +1,110 @@
+"""Slices, gathers, padding and one-hot vectors."""
+
+import itertools
+
+import numpy as np
+
+from ....checks.graph import Dim, Node, Open, Unknown, Value
+from ...builder import INT64_MAX
+from .. import Site, rewrite
+from . import safe
+from .broadcast import broadcast
+
+
+@rewrite(ops=["Split"])
+def split_into_slices(node: Node, site: Site) -> list[Value | None]:
+    """Write Split as one Slice for each output."""
+    x, axis = node.input(), node.attribute("axis", 0)
+    sizes = node.ints("split", 1) or [output.size(axis) for output in node.results]
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [site.slice(x, axis, start, end) for start, end in bounds]
+
+
+@rewrite(ops=["Slice"])
+def slice_with_literal_bounds(node: Node, site: Site) -> Value:
+    """Give Slice stored bounds, and write a step other than 1 as a Gather."""
+    x = node.input()
+    for axis, part in slice_bounds(node).items():
+        x = safe.strided(site, x, part, axis)
+    return x
+
+
+def slice_bounds(node: Node) -> dict[int, slice]:
+    """What a Slice takes of each axis that it names."""
+    x, parts = node.input(), {}
+    starts, ends = (node.attribute(name) or node.input(index).as_dims for index, name in ((1, "starts"), (2, "ends")))
+    axes, steps = node.ints("axes", 3) or range(len(starts)), node.ints("steps", 4) or [1] * len(starts)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        parts[axis % x.rank] = slice(_literal_bound(start, x.dim(axis)), _literal_bound(end, x.dim(axis)), step)
+    return parts
+
+
+def _literal_bound(bound: Dim, size: Dim) -> int:
+    """A bound that follows an open size is counted from the end."""
+    if isinstance(bound, int):
+        return bound
+    if isinstance(bound, Open) and isinstance(size, Open):
+        offsets = {position - length for position, length in zip(bound.samples, size.samples, strict=True)}
+        if len(offsets) == 1:
+            return offset if (offset := offsets.pop()) < 0 else INT64_MAX
+    raise Unknown("a bound of the Slice is dynamic")
+
+
+@rewrite(ops=["Gather"])
+def gather_with_plain_indices(node: Node, site: Site) -> Value:
+    """Give Gather a vector of indices that count from the start."""
+    x, indices = node.input(), node.input(1)
+    axis = node.attribute("axis", 0) % x.rank
+    if indices.constant is None:
+        flat = safe.reshape(site, safe.to_float(site, indices), [safe.product(x.graph, indices.shape)])
+        wrap = site.op("Mul", site.cast(site.op("Less", flat, 0), "float32"), x.size(axis))
+        picked = site.gather(x, site.cast(site.op("Add", flat, wrap), "int64"), axis)
+    elif isinstance(x.dim(axis), Open):
+        rows = [site.slice(x, axis, index, index + 1 or INT64_MAX) for index in indices.array.ravel().tolist()]
+        picked = site.concat(rows, axis)
+    else:
+        picked = safe.take(site, x, indices.array.ravel() % x.size(axis), axis)
+    return safe.reshape(site, picked, node.output.shape)
+
+
+@rewrite(ops=["Pad"])
+def pad_by_concat(node: Node, site: Site) -> Value:
+    """Write Pad as a Concat with constants, or as a Gather if it repeats elements."""
+    x, mode = node.input(), node.attribute("mode", "constant")
+    pads = np.reshape(node.ints("pads", 1) or [], (2, -1)).T.tolist()
+    fill = node.optional_input(2) or site.constant(node.attribute("value", 0), x.dtype)
+    for axis, (before, after) in zip(node.ints("axes", 3) or range(x.rank), pads, strict=True):
+        axis %= x.rank
+        if min(before, after) < 0:
+            x = site.slice(x, axis, max(-before, 0), after if after < 0 else INT64_MAX)
+        before, after = max(before, 0), max(after, 0)
+        if before == after == 0:
+            continue
+        if mode == "constant":
+            head, tail = ([_border(site, node, x, fill, axis, size)] if size else [] for size in (before, after))
+            x = site.concat([*head, x, *tail], axis)
+        else:
+            x = site.gather(x, np.pad(np.arange(x.size(axis)), (before, after), mode), axis)
+    return x
+
+
+def _border(site: Site, node: Node, x: Value, fill: Value, axis: int, size: int) -> Value:
+    shape = [size if other == axis else dim for other, dim in enumerate(x.shape)]
+    return broadcast(site, safe.reshape(site, fill, [1] * x.rank), shape, node)
+
+
+@rewrite(ops=["OneHot"])
+def one_hot_by_comparing(node: Node, site: Site) -> Value:
+    """Write OneHot as a comparison with a constant range."""
+    indices, depth, (off, on) = node.input(), int(node.input(1).array.item()), node.input(2).array.astype(np.float64)
+    axis = node.attribute("axis", -1) % (indices.rank + 1)
+    whole = safe.truncate(site, indices) if indices.is_float else safe.to_float(site, indices)
+    whole = safe.reshape(site, whole, (*indices.shape[:axis], 1, *indices.shape[axis:]))
+    # An index matches position p if it is p or p - depth, that is, if it lies depth / 2 from their middle.
+    distance = site.op("Abs", site.op("Sub", whole, safe.along(site, np.arange(depth) - depth / 2, axis, whole)))
+    is_hot = site.op("Less", site.op("Abs", site.op("Sub", distance, depth / 2)), 0.5)
+    hot = site.cast(is_hot, "float32")
+    if (off, on) != (0, 1):
+        cold = site.cast(site.op("Not", is_hot), "float32")
+        hot = site.op("Add", site.op("Mul", hot, on.item()), site.op("Mul", cold, off.item()))
+    return site.cast(hot, node.output.dtype)

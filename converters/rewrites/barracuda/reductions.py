@@ -1,0 +1,87 @@
+"""Reductions, and the operators that contain one."""
+
+import numpy as np
+import onnx
+
+from ....checks.graph import Graph, Node, Value
+from ...opset import OPSET, NoOlderForm, lower_opset
+from .. import Declined, Job, Site, model_rewrite, rewrite
+from . import safe
+
+REDUCTIONS = ["ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"]
+
+
+@model_rewrite()
+def lower_the_opset(graph: Graph, job: Job) -> onnx.ModelProto:
+    """Lower the opset to 12, where axes are attributes."""
+    if graph.opset <= OPSET:
+        raise Declined("")
+    try:
+        return lower_opset(graph)
+    except NoOlderForm as obstacle:
+        raise Declined(str(obstacle)) from obstacle
+
+
+@rewrite(ops=REDUCTIONS)
+def reduce_one_axis_at_a_time(node: Node, site: Site) -> Value:
+    """Write a reduction as one node for each axis, followed by a Reshape if it drops them."""
+    x, axes = node.input(), node.ints("axes", 1)
+    if not axes and node.attribute("noop_with_empty_axes"):
+        return x
+    reduced = safe.reduce(site, node.op, safe.to_float(site, x), axes or range(x.rank))
+    if not x.is_float:
+        reduced = safe.from_float(site, safe.truncate(site, reduced) if node.op == "ReduceMean" else reduced, x.dtype)
+    return safe.reshape(site, reduced, node.output.shape)
+
+
+@rewrite(ops=["ArgMax", "ArgMin"])
+def search_from_the_end(node: Node, site: Site) -> Value:
+    """Find the last of equal extremes as the first one of the reversed axis."""
+    x = node.input()
+    axis = node.attribute("axis", 0) % x.rank
+    last = x.size(axis) - 1
+    found = site.op(node.op, site.gather(x, np.arange(last, -1, -1), axis), axis=axis, keepdims=1)
+    return safe.reshape(site, site.op("Add", site.op("Mul", found, -1), last), node.output.shape)
+
+
+@rewrite(ops=["Softmax", "LogSoftmax"])
+def write_out_softmax(node: Node, site: Site) -> Value:
+    """Write Softmax or LogSoftmax with ReduceMax, Exp and ReduceSum."""
+    x = node.input()
+    if site.opset >= 13:
+        axes = [node.attribute("axis", -1) % x.rank]
+    else:
+        axes = list(range(node.attribute("axis", 1) % x.rank, x.rank))
+    shifted = site.op("Sub", x, safe.reduce(site, "ReduceMax", x, axes))
+    powers = site.op("Exp", shifted)
+    total = safe.reduce(site, "ReduceSum", powers, axes)
+    return site.op("Div", powers, total) if node.op == "Softmax" else site.op("Sub", shifted, site.op("Log", total))
+
+
+@rewrite(ops=["InstanceNormalization"])
+def write_out_instance_norm(node: Node, site: Site) -> Value:
+    """Write InstanceNormalization with ReduceMean, Sqrt and Div."""
+    x = node.input()
+    centred = site.op("Sub", x, safe.reduce(site, "ReduceMean", x, range(2, x.rank)))
+    variance = safe.reduce(site, "ReduceMean", site.op("Mul", centred, centred), range(2, x.rank))
+    return _normalised(site, node, centred, variance)
+
+
+@rewrite(ops=["BatchNormalization"])
+def write_out_batch_norm(node: Node, site: Site) -> Value:
+    """Write BatchNormalization as plain arithmetic."""
+    if node.attribute("training_mode") or len(node.results) > 1:
+        raise Declined("it was exported in training mode; call eval() before the export")
+    mean, variance = (_per_channel(site, node, index) for index in (3, 4))
+    return _normalised(site, node, site.op("Sub", node.input(), mean), variance)
+
+
+def _normalised(site: Site, node: Node, centred: Value, variance: Value) -> Value:
+    spread = safe.literal(site, site.op("Sqrt", site.op("Add", variance, node.attribute("epsilon", 1e-5))))
+    scaled = site.op("Mul", site.op("Div", centred, spread), _per_channel(site, node, 1))
+    return site.op("Add", scaled, _per_channel(site, node, 2))
+
+
+def _per_channel(site: Site, node: Node, index: int) -> Value:
+    x = node.input()
+    return safe.reshape(site, site.cast(node.input(index), x.dtype), [1, x.dim(1), *[1] * (x.rank - 2)])

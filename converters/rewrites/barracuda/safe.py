@@ -1,0 +1,158 @@
+"""Small forms that every Barracuda release computes correctly."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ....checks.graph import Dim, Graph, Open, Shape, Unknown, Value
+from ....checks.graph.dims import merge_sizes
+from ...builder import Builder
+from .. import Declined
+
+MAX_RANK = 4
+_CONVOLUTIONS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
+
+
+def literal(site: Builder, value: Value) -> Value:
+    """`value` as a stored tensor, if it is constant."""
+    if value.initializer is not None or value.made_by("Constant") or value.constant is None:
+        return value
+    return site.constant(value.array)
+
+
+def barrier(site: Builder, x: Value) -> Value:
+    """A copy of `x` that Barracuda's optimiser neither removes nor fuses with its neighbours."""
+    return site.op("Or", x, x) if x.dtype == "bool" else from_float(site, site.op("Div", to_float(site, x), 1), x.dtype)
+
+
+def to_float(site: Builder, x: Value) -> Value:
+    """Barracuda holds every tensor as float32, so this only satisfies ONNX's types."""
+    if x.is_float:
+        return x
+    return site.constant(x.array, "float32") if x.constant is not None else site.cast(x, "float32")
+
+
+def from_float(site: Builder, x: Value, dtype: str) -> Value:
+    """The way back, for values that `dtype` can hold."""
+    return site.op("Greater", x, 0.5) if dtype == "bool" else site.cast(x, dtype)
+
+
+def truncate(site: Builder, x: Value) -> Value:
+    """Round towards zero."""
+    return site.op("Add", site.op("Floor", site.op("Max", x, 0)), site.op("Ceil", site.op("Min", x, 0)))
+
+
+def product(graph: Graph, dims: Sequence[Dim]) -> Dim:
+    """The size of several axes taken as one."""
+    if None in dims:
+        return None
+    traces = range(len(graph.traces))
+    sizes = [math.prod(dim.samples[trace] if isinstance(dim, Open) else dim or 0 for dim in dims) for trace in traces]
+    return merge_sizes(sizes, graph.symbols)
+
+
+def reshape(site: Builder, x: Value, shape: Sequence[Dim]) -> Value:
+    """`x` in a shape that may hold open sizes, without a Shape node."""
+    shape = tuple(shape)
+    if x.known_shape == shape and None not in shape:
+        return x
+    if x.constant is not None and all(isinstance(dim, int) for dim in shape):
+        return site.constant(x.array.reshape(np.array(shape, np.int64)))
+    if not shape:  # Barracuda has no Reshape to a scalar
+        return site.squeeze(reshape(site, x, [1]), [0])
+    if _may_pass_for_layout_switch(x, shape):
+        return _reshape_in_two_steps(site, x, shape)
+    if (target := _literal_target(x, shape)) is not None:
+        return site.reshape(x, target)
+    return _move_unit_axes(site, x, shape)
+
+
+def with_rank(site: Builder, x: Value, rank: int) -> Value:
+    """`x` with leading axes of size 1."""
+    return x if x.rank >= rank else reshape(site, x, (1,) * (rank - x.rank) + x.shape)
+
+
+def along(site: Builder, elements: np.ndarray, axis: int, like: Value) -> Value:
+    """A vector as a constant that broadcasts along one axis of `like`."""
+    return site.constant(elements.reshape([-1 if other == axis else 1 for other in range(like.rank)]), like.dtype)
+
+
+def elementwise(site: Builder, op: str, *operands: Value) -> Value:
+    """A broadcasting operator, on operands of equal rank."""
+    rank = max(operand.rank for operand in operands)
+    return site.op(op, *(with_rank(site, operand, rank) for operand in operands))
+
+
+def reduce(site: Builder, op: str, x: Value, axes: Sequence[int]) -> Value:
+    """A reduction that keeps its axes, one node for each."""
+    for axis in sorted({axis % x.rank for axis in axes}, reverse=True):
+        x = site.reduce(op, x, [axis])
+    return x
+
+
+def transpose(site: Builder, x: Value, perm: Sequence[int]) -> Value:
+    """A Transpose that the importer does not take for a switch between channels-first and channels-last."""
+    perm = list(perm)
+    if has_convolution(x.graph) and perm == [0, 2, 3, 1]:
+        return site.transpose(site.transpose(x, [0, 2, 1, 3]), [0, 1, 3, 2])
+    if has_convolution(x.graph) and perm == [0, 3, 1, 2]:
+        return site.transpose(site.transpose(x, [0, 1, 3, 2]), [0, 2, 1, 3])
+    return site.transpose(x, perm)
+
+
+def take(site: Builder, x: Value, indices: Sequence[int] | np.ndarray, axis: int) -> Value:
+    """The given positions of one axis: a Slice where they are neighbours, else a Gather."""
+    first, count = int(indices[0]), len(indices)
+    if not np.array_equal(indices, np.arange(first, first + count)):
+        return site.gather(x, indices, axis)
+    return x if count == x.dim(axis) else site.slice(x, axis, first, first + count)
+
+
+def strided(site: Builder, x: Value, part: slice, axis: int) -> Value:
+    """A slice of one axis, by ONNX's rules."""
+    if part.step == 1 and isinstance(x.dim(axis), Open):
+        return site.slice(x, axis, part.start, part.stop)
+    size = x.size(axis)
+    indices = range(size)[max(part.start, -size) : part.stop : part.step]
+    if not indices:
+        raise Declined("Barracuda has no empty tensors")
+    return take(site, x, indices, axis)
+
+
+def has_convolution(graph: Graph) -> bool:
+    return any(graph.nodes(op) for op in _CONVOLUTIONS)
+
+
+def _may_pass_for_layout_switch(x: Value, shape: Shape) -> bool:
+    if len(shape) != MAX_RANK or x.known_shape is None or not has_convolution(x.graph):
+        return False
+    # The importer works with open sizes set to 1, and with trailing 1s up to rank 4.
+    padded = [dim if isinstance(dim, int) else 1 for dim in (*x.shape, 1, 1, 1, 1)]
+    first, second, third = padded[1:4] if x.rank <= MAX_RANK else padded[x.rank - 3 : x.rank]
+    return shape[1:] in ((second, third, first), (third, first, second))
+
+
+def _reshape_in_two_steps(site: Builder, x: Value, shape: Shape) -> Value:
+    if 1 in shape[1:]:
+        axis = shape.index(1, 1)
+        return site.unsqueeze(reshape(site, x, shape[:axis] + shape[axis + 1 :]), [axis])
+    return reshape(site, reshape(site, x, (shape[0], product(x.graph, shape[1:]))), shape)
+
+
+def _literal_target(x: Value, shape: Shape) -> list[int] | None:
+    """One open size can be written as -1, and any other as 0 if the input has it on the same axis."""
+    target = [dim if isinstance(dim, int) else -1 for dim in shape]
+    for axis, dim in enumerate(shape[: len(x.known_shape or ())]):
+        if target.count(-1) > 1 and isinstance(dim, Open) and dim == x.shape[axis]:
+            target[axis] = 0
+    return target if target.count(-1) <= 1 else None
+
+
+def _move_unit_axes(site: Builder, x: Value, shape: Shape) -> Value:
+    if [dim for dim in x.shape if dim != 1] != [dim for dim in shape if dim != 1] or None in shape:
+        raise Unknown(f"'{x.name}' is reshaped to several dynamic sizes")
+    for axis in reversed(range(x.rank)):
+        if x.shape[axis] == 1:
+            x = site.squeeze(x, [axis])
+    return site.unsqueeze(x, [axis for axis, dim in enumerate(shape) if dim == 1])

@@ -1,0 +1,101 @@
+"""Operators that take their output shape from an operand, written with literal shapes."""
+
+import numpy as np
+from onnx import numpy_helper
+
+from ....checks.graph import Node, Open, Value
+from .. import Declined, Site, rewrite
+from . import safe
+from .broadcast import broadcast, live_zeros
+
+
+@rewrite(ops=["Reshape", "Flatten", "Squeeze", "Unsqueeze"])
+def reshape_to_literal(node: Node, site: Site) -> Value:
+    """Reshape to a stored shape, with -1 for the batch."""
+    return safe.reshape(site, node.input(), node.output.shape)
+
+
+@rewrite(ops=["Transpose"])
+def spell_out_transpose(node: Node, site: Site) -> Value:
+    """State the order of a Transpose, in two steps where one would pass for a change of image layout."""
+    x = node.input()
+    return safe.transpose(site, x, node.attribute("perm") or range(x.rank)[::-1])
+
+
+@rewrite(ops=["Expand"])
+def expand_by_adding_zeros(node: Node, site: Site) -> Value:
+    """Write Expand as the addition of zeros that have the wanted shape."""
+    return broadcast(site, node.input(), node.output.shape, node)
+
+
+@rewrite(ops=["ConstantOfShape"])
+def fill_by_adding_zeros(node: Node, site: Site) -> Value:
+    """Write ConstantOfShape as a constant plus zeros that follow the batch."""
+    fill = numpy_helper.to_array(node.attribute("value")) if node.attributes else np.zeros(1, np.float32)
+    static = [dim if isinstance(dim, int) else 1 for dim in node.output.shape]
+    return broadcast(site, site.constant(np.full(static, fill.item(), fill.dtype)), node.output.shape, node)
+
+
+@rewrite(ops=["Tile"])
+def tile_by_adding_zeros(node: Node, site: Site) -> Value:
+    """Write Tile as a Concat of copies, or by adding zeros where an axis of size 1 or the batch is involved."""
+    x = node.input()
+    for axis, count in enumerate(node.input(1).as_dims):
+        before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+        if size == 1:
+            x = broadcast(site, x, [*before, count, *after], node)
+        elif isinstance(count, int):
+            x = site.concat([x] * count, axis)
+        else:
+            outer, inner = safe.product(x.graph, before), safe.product(x.graph, [size, *after])
+            repeated = broadcast(site, safe.reshape(site, x, [outer, 1, inner]), [outer, count, inner], node)
+            x = safe.reshape(site, repeated, [*before, safe.product(x.graph, [count, size]), *after])
+    return x
+
+
+@rewrite(ops=["RandomNormalLike", "RandomUniformLike", "Multinomial"])
+def sample_from_live_tensor(node: Node, site: Site) -> list[Value | None]:
+    """Give a random node an input that is computed at run time, so that it draws anew on every step."""
+    x = node.input()
+    if node.op == "Multinomial" or not x.shape:
+        zero = safe.reshape(site, live_zeros(site, 1, x.dtype, node), [1] * x.rank)
+        return site.copy(node, [site.op("Add", zero, x)])
+    seed = next((axis for axis, dim in enumerate(x.shape) if isinstance(dim, Open)), None)
+    start = [dim if axis == seed else 1 for axis, dim in enumerate(x.shape)]
+    zeros = safe.reshape(site, live_zeros(site, 1 if seed is None else x.dim(seed), x.dtype, node), start)
+    return site.copy(node, [broadcast(site, zeros, x.shape, node)])
+
+
+@rewrite(ops=["Shape", "Size"], fallback=True)
+def count_at_run_time(node: Node, site: Site) -> Value:
+    """Compute an open size as a sum of ones, where the model uses it as a number."""
+    if node.output.is_constant:
+        return site.constant(node.output.array)
+    if _shapes_a_tensor(node.output):
+        raise Declined("")
+    dims = node.input().shape if node.op == "Size" else node.output.as_dims
+    sizes = []
+    for dim in dims:
+        if isinstance(dim, int):
+            sizes.append(site.constant([dim], "float32"))
+        else:
+            ones = safe.reshape(site, site.op("Add", live_zeros(site, dim, "float32", node), 1), [1, dim])
+            sizes.append(safe.reshape(site, site.reduce("ReduceSum", ones, [1]), [1]))
+    counted = site.concat(sizes, 0)
+    if node.op == "Size":
+        counted = safe.reshape(site, site.reduce("ReduceProd", counted, [0]), [])
+    return site.cast(counted, "int64")
+
+
+def _shapes_a_tensor(sizes: Value) -> bool:
+    """Whether the shape of some later tensor depends on the elements of `sizes`."""
+    derived = [sizes]
+    for value in derived:
+        for reader in value.readers:
+            if reader.op in ("ConstantOfShape", "Range") or (reader.op in _SHAPED and value in reader.inputs[1:]):
+                return True
+            derived += [result for result in reader.results if result.needs_no_data and result not in derived]
+    return False
+
+
+_SHAPED = {"Expand", "OneHot", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile", "TopK", "Upsample"}
