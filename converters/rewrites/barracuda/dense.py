@@ -32,15 +32,15 @@ def plain_gemm(node: Node, site: Site) -> Value:
 @rewrite(ops=["MatMul"])
 def plain_matmul(node: Node, site: Site) -> Value:
     """Write a MatMul with stored weights as a Gemm, and give any other one operands of equal shape."""
-    left, right, graph = node.input(), node.input(1), node.output.graph
+    left, right = (safe.to_float(site, operand) for operand in node.operands)
     if right.rank == 1:
         right = safe.reshape(site, right, [right.dim(0), 1])
     if right.rank == 2 and right.constant is not None and sum(not isinstance(dim, int) for dim in left.shape) <= 1:
-        rows = safe.reshape(site, left, [safe.product(graph, left.shape[:-1]), left.dim(-1)])
+        rows = safe.reshape(site, left, [safe.product(left.graph, left.shape[:-1]), left.dim(-1)])
         result = site.op("Gemm", rows, safe.literal(site, right), np.zeros(right.size(1), right.dtype))
     else:
         rank = max(left.rank, right.rank)
         left, right = safe.with_rank(site, left, rank), safe.with_rank(site, right, rank)
         stack = [other if one == 1 else one for one, other in zip(left.shape[:-2], right.shape[:-2], strict=True)]
         result = site.op("MatMul", *(broadcast(site, x, [*stack, *x.shape[-2:]], node) for x in (left, right)))
-    return safe.reshape(site, result, node.output.shape)
+    return site.cast(safe.reshape(site, result, node.output.shape), node.output.dtype)

@@ -1,5 +1,7 @@
 """Arithmetic, comparisons, casts and activations."""
 
+import math
+
 from ....checks.graph import Node, Value
 from .. import Declined, Site, rewrite
 from . import safe
@@ -57,26 +59,27 @@ def truncate_integer_division(node: Node, site: Site) -> Value:
 @rewrite(ops=["Clip"])
 def clip_by_max_and_min(node: Node, site: Site) -> Value:
     """Write Clip as Max, then Min."""
+    if node.attributes:
+        raise Declined("")
     x = safe.to_float(site, node.input())
-    for op, name, index in (("Max", "min", 1), ("Min", "max", 2)):
-        if name in node.attributes:
-            x = site.op(op, x, node.attribute(name))
-        elif (bound := node.optional_input(index)) is not None:
+    for op, index in (("Max", 1), ("Min", 2)):
+        if (bound := node.optional_input(index)) is not None:
             x = safe.elementwise(site, op, x, safe.to_float(site, bound))
     return site.cast(x, node.output.dtype)
 
 
 @rewrite(ops=["PRelu"])
-def prelu_by_max_and_min(node: Node, site: Site) -> Value:
-    """Write PRelu as Max(x, 0) + slope * Min(x, 0)."""
+def prelu_by_relu(node: Node, site: Site) -> Value:
+    """Write PRelu as Relu(x) - slope * Relu(-x)."""
     x = node.input()
-    return site.op("Add", site.op("Max", x, 0), safe.elementwise(site, "Mul", site.op("Min", x, 0), node.input(1)))
+    below_zero = safe.elementwise(site, "Mul", site.op("Relu", site.op("Neg", x)), node.input(1))
+    return site.op("Sub", site.op("Relu", x), below_zero)
 
 
 @rewrite(ops=["Relu"])
-def relu_by_max(node: Node, site: Site) -> Value:
-    """Write Relu as Max(x, 0), which is right for minus infinity."""
-    return site.op("Max", node.input(), 0)
+def relu_by_clip(node: Node, site: Site) -> Value:
+    """Write Relu as a Clip, which is right for minus infinity."""
+    return site.clip(node.input(), 0, math.inf)
 
 
 @rewrite(ops=["Softplus"])

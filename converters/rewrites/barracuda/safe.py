@@ -11,6 +11,7 @@ from ...builder import Builder
 from .. import Declined
 
 MAX_RANK = 4
+NO_EMPTY_TENSORS = "Barracuda has no empty tensors"
 _CONVOLUTIONS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
 
 
@@ -40,7 +41,7 @@ def from_float(site: Builder, x: Value, dtype: str) -> Value:
 
 def truncate(site: Builder, x: Value) -> Value:
     """Round towards zero."""
-    return site.op("Add", site.op("Floor", site.op("Max", x, 0)), site.op("Ceil", site.op("Min", x, 0)))
+    return site.op("Sub", *(site.op("Floor", site.op("Relu", side)) for side in (x, site.op("Neg", x))))
 
 
 def product(graph: Graph, dims: Sequence[Dim]) -> Dim:
@@ -116,7 +117,7 @@ def strided(site: Builder, x: Value, part: slice, axis: int) -> Value:
     size = x.size(axis)
     indices = range(size)[max(part.start, -size) : part.stop : part.step]
     if not indices:
-        raise Declined("Barracuda has no empty tensors")
+        raise Declined(NO_EMPTY_TENSORS)
     return take(site, x, indices, axis)
 
 

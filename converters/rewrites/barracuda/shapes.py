@@ -12,7 +12,27 @@ from .broadcast import broadcast, live_zeros
 @rewrite(ops=["Reshape", "Flatten", "Squeeze", "Unsqueeze"])
 def reshape_to_literal(node: Node, site: Site) -> Value:
     """Reshape to a stored shape, with -1 for the batch."""
+    if any(not operand.needs_no_data for operand in node.operands[1:]):
+        raise Declined("the shape depends on the data")
+    if _squeezes_by_size(node):
+        raise Declined("")
+    if 0 in node.output.shape:
+        raise Declined(safe.NO_EMPTY_TENSORS)
     return safe.reshape(site, node.input(), node.output.shape)
+
+
+@rewrite(ops=["Squeeze"], lossy=True)
+def keep_open_axes(node: Node, site: Site) -> Value:
+    """Let a Squeeze without axes keep the batch axis, even for a batch of one."""
+    if not _squeezes_by_size(node):
+        raise Declined("")
+    return safe.reshape(site, node.input(), node.output.shape)
+
+
+def _squeezes_by_size(node: Node) -> bool:
+    """Whether the rank of the result depends on the size of the batch."""
+    has_no_axes = node.op == "Squeeze" and node.ints("axes", 1) is None
+    return has_no_axes and not all(isinstance(dim, int) for dim in node.input().shape)
 
 
 @rewrite(ops=["Transpose"])
