@@ -13,3 +13,4 @@ INPUTS_FILE_BYTES = 2**30  # a recording, or an .npz file once unpacked
 REFERENCE_FILE_BYTES = 2**28
 OBSERVATION_ELEMENTS = 2**24  # of one recorded observation
 COMPARED_STEPS = 1_000_000
+COMPARED_AGENTS = 65_536

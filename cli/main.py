@@ -6,6 +6,7 @@ import sys
 import click
 
 from ..checks.errors import InputError
+from .compare import compare
 from .convert import convert
 from .explain import explain
 from .inspect import inspect
@@ -30,7 +31,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[inspect, convert, targets, explain],
+    commands=[inspect, convert, compare, targets, explain],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="""\b
 Examples:

@@ -4,29 +4,24 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import onnx
 
 from ..errors import InputError, blaming
 from ..graph import Graph
 from ..text import first_few
-from .compare import Settings
 from .pair import Pair, Tally
 from .providers import choose_providers, provider_notes
-from .reference import OWN_SOURCE, Case, read_reference
+from .reference import OWN_SOURCE, Case, read_reference, require_certain_output
 from .report import Contest, Report, Runner
+from .settings import Settings
 from .sizing import Sizing
 from .skeleton import Feed
-
-NOTHING_CERTAIN = (
-    "every output is sampled, and Unity draws other noise than onnxruntime. "
-    "Compare a copy from `mlcheck convert --random mean` instead"
-)
+from .tolerance import Tolerance
 
 
-def compare_against(model: onnx.ModelProto, path: Path, settings: Settings) -> Report:
+def compare_against(graph: Graph, path: Path, settings: Settings) -> Report:
     report = Report(choose_providers(settings.providers), notes=provider_notes(settings.providers))
-    report.sampled = [value.name for value in Graph(model).outputs if value.is_sampled]
-    pair = Pair(model, model)
+    report.sampled = [value.name for value in graph.outputs if value.is_sampled]
+    pair = Pair(graph.model, graph.model)
     skeleton = pair.a.skeleton
     with blaming(path):
         reference = read_reference(path)
@@ -35,17 +30,17 @@ def compare_against(model: onnx.ModelProto, path: Path, settings: Settings) -> R
         if unknown := sorted(saved - skeleton.outputs.keys()):
             raise InputError(f"the model has no output '{unknown[0]}': it has {first_few([*skeleton.outputs], 8)}")
         compared = [name for name in pair.outputs if name in saved and name not in report.sampled]
-        if not compared:
-            raise InputError(NOTHING_CERTAIN if saved else "the file has no outputs")
+        require_certain_output(graph, [graph.values[name] for name in compared])
 
     report.steps = dict(Counter(map(Sizing(skeleton.inputs, {}).batch_size, feeds)))
+    tolerance = Tolerance(settings.rtol, settings.atol)
     for provider in report.providers:
-        tally = Tally(pair, settings.tolerance)
+        tally = Tally(pair, tolerance)
         with blaming(f"onnxruntime cannot run the model on {provider}"):
             session = pair.a.open(provider, tf32=settings.tf32)
             for case, feed in zip(reference.cases, feeds, strict=True):
                 results = session.run(feed)
-                tally.add(results, _saved_outputs(case, compared, results), settings.tolerance)
+                tally.add(results, _saved_outputs(case, compared, results), tolerance)
         runners = Runner("A", provider), Runner("reference", reference.source)
         report.contests.append(Contest(*runners, [tally.differences[name] for name in compared]))
 

@@ -1,11 +1,5 @@
 """`mlcheck compare`: two models, or one model on two providers, over many steps and batch sizes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-
-import onnx
-
 from ..errors import InputError, blaming
 from ..graph import Graph
 from ..rules.batch_coupling import coupling_nodes
@@ -22,41 +16,31 @@ from .providers import CPU, choose_providers, provider_notes
 from .report import Contest, Report, Runner
 from .rollout import Rollout, SideBFailed
 from .session import RunError, Session
+from .settings import Settings
 from .skeleton import Feed
 from .supplied import Wanted, read_play
-from .tolerance import DEFAULT_TOLERANCE, Tolerance
+from .tolerance import Tolerance
 
 BATCH_SIZES = (1, 8)
 STEPS, STEPS_WITH_MEMORY, REFERENCE_STEPS = 20, 100, 4
 
 
-@dataclass(frozen=True)
-class Settings:
-    providers: Sequence[str] = ()
-    tolerance: Tolerance = DEFAULT_TOLERANCE
-    tf32: bool = False
-    inputs: Path | None = None
-    batch_sizes: Sequence[int] = ()
-    steps: int | None = None
-    state: Mapping[str, str] = field(default_factory=dict)
-    seed: int = 0
-    keep_runs: bool = False
-    """Keep the first steps for a reference file."""
-
-
 class Comparer:
     """A on the first provider is the reference for B on every provider or, without B, for A on the others."""
 
-    def __init__(self, a: onnx.ModelProto, b: onnx.ModelProto | None, settings: Settings) -> None:
+    def __init__(self, a: Graph, b: Graph | None, settings: Settings, *, keep_runs: bool = False) -> None:
+        """`keep_runs` fills `runs` with enough steps for a reference file."""
         self._settings = settings
-        self._models = {"A": a} if b is None else {"A": a, "B": b}
-        self._graphs = {label: Graph(model) for label, model in self._models.items()}
+        self._tolerance = Tolerance(settings.rtol, settings.atol)
+        self._kept_steps = (settings.steps or REFERENCE_STEPS) if keep_runs else 1
+        self._graphs = {"A": a} if b is None else {"A": a, "B": b}
+        self._models = {label: graph.model for label, graph in self._graphs.items()}
         self._other = "A" if b is None else "B"
         providers = choose_providers(settings.providers)
         self._report = Report(providers, notes=provider_notes(settings.providers))
-        self._report.sampled = [value.name for value in self._graphs["A"].outputs if value.is_sampled]
+        self._report.sampled = [value.name for value in a.outputs if value.is_sampled]
 
-        self._pair = Pair(a, self._models[self._other])
+        self._pair = Pair(a.model, self._models[self._other])
         first, second = self._pair.a.skeleton, self._pair.b.skeleton
         check_interfaces(first, second)
         self._makers = InputMaker(first, settings.seed, second.inputs), InputMaker(second, settings.seed)
@@ -70,7 +54,7 @@ class Comparer:
         self._report.state = self._state
         self._first_feeds: dict[str, dict[int, Feed]] = {}
         self.runs: list[tuple[Feed, Feed]] = []
-        """The first steps of A on the first provider, with the outputs that are not sampled."""
+        """The inputs and results of A's first steps on the first provider."""
 
     def run(self) -> Report:
         report = self._report
@@ -100,7 +84,7 @@ class Comparer:
 
     def _contest(self, provider: str) -> Contest:
         settings, pair, report = self._settings, self._pair, self._report
-        tally = Tally(pair, settings.tolerance)
+        tally = Tally(pair, self._tolerance)
         session = self._open(self._other, provider, second=True)
         rollout = Rollout(
             pair=pair,
@@ -109,9 +93,9 @@ class Comparer:
             state=self._state,
             flags=self._flags,
             tally=tally,
-            tolerance=settings.tolerance,
+            tolerance=self._tolerance,
             seed=settings.seed,
-            kept_steps=(settings.steps or REFERENCE_STEPS) if settings.keep_runs else 1,
+            kept_steps=self._kept_steps,
         )
         lacking = [name for name in pair.a.skeleton.outputs if name not in pair.outputs]
         missing = [Difference(name, problem="is missing from B", passing_atol=None) for name in lacking]
@@ -122,7 +106,7 @@ class Comparer:
             models, providers = (self._models["A"], self._models[self._other]), (report.providers[0], provider)
             moment, culprits = rollout.first_failure
             contest.divergence = first_divergence(
-                *models, providers, moment, culprits, settings.tolerance, tf32=settings.tf32
+                *models, providers, moment, culprits, self._tolerance, tf32=settings.tf32
             )
         if not report.contests:
             self._keep(rollout)
@@ -154,9 +138,7 @@ class Comparer:
                 report.notes.append("The batch size is fixed, so no other was tried.")
 
     def _keep(self, rollout: Rollout) -> None:
-        certain = [name for name in self._pair.a.skeleton.outputs if name not in self._report.sampled]
-        for runs in rollout.kept.values():
-            self.runs += [(feed, {name: results[name] for name in certain}) for feed, results in runs]
+        self.runs = [run for runs in rollout.kept.values() for run in runs]
         feeds = {batch: runs[0][0] for batch, runs in rollout.kept.items()}
         self._first_feeds = {self._other: {batch: rollout.for_b(feed) for batch, feed in feeds.items()}, "A": feeds}
 

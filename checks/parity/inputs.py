@@ -62,7 +62,8 @@ class InputMaker:
     def make_runnable(self, batch: int, style: Style, run: Callable[[Feed], Feed]) -> tuple[Feed, Feed]:
         """A feed that `run` accepts and its results, if possible with the output shapes that the model declares."""
         accepted, errors = [], []
-        for self._free_size in list(self._free_sizes(batch, style)):
+        for size in self._free_sizes(batch, style):
+            self._free_size = size
             for _ in range(_OPERAND_ATTEMPTS if self.is_steered else 1):
                 feed = self.make(batch, style)
                 try:
@@ -75,7 +76,7 @@ class InputMaker:
                 has_values = all(array.size or 0 in (port.shape or ()) for port, array in outputs)
                 if has_values and all(port.fits(array.shape) for port, array in outputs):
                     return feed, results
-                accepted.append((has_values, self._free_size, feed, results))
+                accepted.append((has_values, size, feed, results))
             if any(has_values for has_values, *_ in accepted):
                 break
         if not accepted:

@@ -51,6 +51,8 @@ class Difference:
     def add(self, a: np.ndarray, b: np.ndarray, differs: np.ndarray, tied: np.ndarray, tolerance: Tolerance) -> float:
         """Count one run, and return its largest absolute error."""
         self.elements += a.size
+        if a.dtype.kind in "biuf" and np.array_equal(a, b) and np.isfinite(a).all():
+            return 0.0  # The usual case, and a long rollout has many.
         self.near_ties += int(tied.sum())
         self.differing += int((differs & ~tied).sum())
         if not {a.dtype.kind, b.dtype.kind} <= set("biuf"):

@@ -7,9 +7,9 @@ import onnx
 
 from .decisions import Decision, decisions_behind, explained_by_ties
 from .metrics import OUTPUT, PROBABILITIES, SCORES, Difference
-from .noise import Stream, feed_noise, inline_random_functions, pair_draws
+from .noise import Stream, feed_noise, inline_random_functions, is_random, pair_draws
 from .session import Session
-from .skeleton import ADDED, Feed, Skeleton, values_read
+from .skeleton import ADDED, Feed, Skeleton, node_name, values_read
 from .tolerance import Tolerance
 
 
@@ -37,9 +37,10 @@ class Pair:
         self.compared = {name: (name, OUTPUT) for name in self.outputs}
         """The values to compare, each with the name and the kind that a report gives it."""
         in_both = _produced(first) & _produced(second)
+        labels = {name: node_name(node) for node in a.graph.node if is_random(node) for name in node.output}
         for name, stream in draws_a.items():
             if stream.probabilities in in_both:
-                self.compared[stream.probabilities] = (name, PROBABILITIES)
+                self.compared[stream.probabilities] = (labels.get(name, name), PROBABILITIES)
         # Only scores of the same name: another export may choose from probabilities where this one has logits.
         scores_b = set(_scores(decisions_behind(second, self.outputs)))
         for name in _scores(decisions_behind(first, self.outputs)):
@@ -79,10 +80,14 @@ class Tally:
             for value, (name, kind) in pair.compared.items()
         }
 
+    @property
+    def differing_decisions(self) -> int:
+        return sum(difference.differing for difference in self.differences.values() if difference.discrete)
+
     def add(
         self, results_a: Feed, results_b: Feed, tolerance: Tolerance, *, finite_only: bool = False
     ) -> tuple[dict[str, float], list[str]]:
-        """Count one run. Returns the largest error of each output, and the values that do not match.
+        """Count one run. Returns the largest error of each continuous value, and the values that do not match.
 
         `finite_only` asks nothing of b where a is NaN or infinite.
         """
@@ -100,7 +105,7 @@ class Tally:
                     b = np.where(np.isfinite(a), b, a)
                 differing = difference.differing
                 error = self._count(value, a, b, results_a, tolerance)
-                if difference.kind == OUTPUT:
+                if not difference.discrete:
                     errors[value] = error
                 if difference.differing > differing:
                     culprits.append(value)

@@ -5,7 +5,7 @@ docs/compare.md describes the format.
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,9 @@ import numpy as np
 from .. import limits
 from ..errors import InputError
 from ..files import read_bytes
+from ..graph import Graph, Value
+from ..layouts import channels_last, unity_shapes
+from ..releases import Target
 from ..text import bracketed, counted
 from .skeleton import Feed, Port
 from .supplied import as_input, wrong_shape
@@ -34,10 +37,10 @@ class Stored:
 
     @classmethod
     def of(cls, array: np.ndarray, layout: str) -> "Stored":
-        if layout == ONNX_ORDER or array.ndim > _STORED_RANK:
-            return cls(array, ONNX_ORDER)
-        moved = np.moveaxis(array.reshape(array.shape + (1,) * (2 - array.ndim)), 1, -1)
-        return cls(moved.reshape(len(moved), *[1] * (_STORED_RANK - moved.ndim), *moved.shape[1:]), layout)
+        if layout == ONNX_ORDER:
+            return cls(array, layout)
+        moved = np.moveaxis(array, 1, -1) if array.ndim > 2 else array
+        return cls(moved.reshape(channels_last(array.shape)), layout)
 
     def in_onnx_order(self, rank: int | None) -> np.ndarray:
         values = self.values
@@ -86,17 +89,40 @@ class Reference:
     cases: list[Case]
 
 
-def reference_json(runs: Iterable[tuple[Feed, Feed]], target: str, layouts: Mapping[str, str]) -> bytes:
-    """The file for pairs of inputs and outputs, with each tensor in the layout that its name has in `layouts`."""
+def reference_json(graph: Graph, runs: Iterable[tuple[Feed, Feed]], target: Target) -> bytes:
+    """The file for pairs of inputs and results. Sampled outputs are left out, since no game could repeat them."""
+    outputs = [value for value in graph.outputs if not value.is_sampled]
+    require_certain_output(graph, outputs)
+    in_unity = unity_shapes(graph, target)
 
-    def tensors(arrays: Feed) -> list[dict[str, Any]]:
-        if odd := [name for name, array in arrays.items() if array.dtype.kind not in "biuf"]:
-            raise InputError(f"'{odd[0]}' does not hold numbers, so it cannot be saved as a reference")
-        return [Stored.of(array, layouts[name]).as_json(name) for name, array in arrays.items()]
+    def tensor(value: Value, array: np.ndarray) -> dict[str, Any]:
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"'{value.name}' does not hold numbers, so it cannot be saved as a reference")
+        moved = value in in_unity and in_unity[value] == channels_last(value.shape)
+        return Stored.of(array, CHANNELS_LAST if moved else ONNX_ORDER).as_json(value.name)
 
-    cases = [{"inputs": tensors(feed), "outputs": tensors(results)} for feed, results in runs]
-    document = {"format": FORMAT, "version": VERSION, "target": target, "source": OWN_SOURCE, "cases": cases}
+    cases = [
+        {
+            "inputs": [tensor(value, feed[value.name]) for value in graph.inputs],
+            "outputs": [tensor(value, results[value.name]) for value in outputs],
+        }
+        for feed, results in runs
+    ]
+    document = {"format": FORMAT, "version": VERSION, "target": target.name, "source": OWN_SOURCE, "cases": cases}
     return json.dumps(document).encode() + b"\n"
+
+
+def require_certain_output(graph: Graph, outputs: list[Value]) -> None:
+    """Refuse outputs that are all constants: they would match whatever the game does with the policy."""
+    if not all(value.needs_no_data for value in outputs):
+        return
+    if any(value.is_sampled for value in graph.outputs):
+        raise InputError(
+            "only sampled outputs are left to compare, and Unity draws other noise than onnxruntime. "
+            "Use a copy from `mlcheck convert --random mean` instead"
+        )
+    if not outputs or not all(value.needs_no_data for value in graph.outputs):
+        raise InputError("there is no output to compare that depends on the inputs")
 
 
 def read_reference(path: Path) -> Reference:

@@ -20,8 +20,9 @@ class Runner:
 class StepError:
     step: int
     max_abs: float
-    """Over the outputs other than the state."""
+    """Over the continuous outputs other than the state, and what decisions are made from."""
     state_max_abs: float
+    differing_decisions: int
     resets: int
     """Episodes that ended with this step."""
     match: bool

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from ..errors import InputError
 from .divergence import Moment
 from .inputs import InputMaker
@@ -44,7 +42,7 @@ class Rollout:
         """Raises RunError if side a cannot run a step."""
         memory_a, memory_b = (Memory(self.state, self.flags, self.makers[0], batch) for _ in range(2))
         errors = []
-        for number, step in enumerate(steps):
+        for number, step in enumerate(steps, start=1):
             self._runs += 1
             feed = step.feed | memory_a.feed
             results_a = self.sessions[0].run(feed, self.seed, self._runs)
@@ -52,7 +50,7 @@ class Rollout:
                 results_b = self.sessions[1].run(self.for_b(step.feed | memory_b.feed), self.seed, self._runs)
             except RunError as error:
                 raise SideBFailed(f"onnxruntime cannot run B at batch size {batch}: {error}") from error
-            if number < self.kept_steps:
+            if number <= self.kept_steps:
                 self.kept.setdefault(batch, []).append((feed, results_a))
             errors.append(self._measure(number, step, feed, results_a, results_b))
             memory_a.advance(results_a, step.ends)
@@ -68,12 +66,17 @@ class Rollout:
         }
 
     def _measure(self, number: int, step: Step, feed: Feed, results_a: Feed, results_b: Feed) -> StepError:
+        decisions_before = self.tally.differing_decisions
         errors, culprits = self.tally.add(results_a, results_b, self.tolerance)
         if culprits and self.first_failure is None:
             # Both get side a's state, so that the search finds the cause and not what earlier steps left behind.
             self.first_failure = (Moment(feed, self.for_b(feed), self.seed, self._runs), culprits)
-        state = [error for name, error in errors.items() if name in self.state.values()]
-        others = [error for name, error in errors.items() if name not in self.state.values()]
+        state = set(self.state.values())
         return StepError(
-            number, max(others, default=0.0), max(state, default=0.0), int(np.sum(step.ends)), not culprits
+            step=number,
+            max_abs=max((error for name, error in errors.items() if name not in state), default=0.0),
+            state_max_abs=max((error for name, error in errors.items() if name in state), default=0.0),
+            differing_decisions=self.tally.differing_decisions - decisions_before,
+            resets=int(step.ends.sum()),
+            match=not culprits,
         )

@@ -193,6 +193,5 @@ def _one_row(port: Port, values: np.ndarray, maker: InputMaker) -> np.ndarray:
     for candidate in candidates:
         if port.fits(candidate.shape):
             return as_input(port, candidate)
-    raise InputError(
-        f"input '{port.name}' has the shape {bracketed(port.shape or ())}, but the recording has {bracketed(values.shape)}"
-    )
+    taken, recorded = bracketed(port.shape or ()), bracketed(values.shape)
+    raise InputError(f"input '{port.name}' has the shape {taken}, but each recorded step has {recorded}")

@@ -1,0 +1,151 @@
+"""`mlcheck compare`."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from ..checks import limits
+from ..checks.errors import InputError
+from ..checks.parity.settings import ATOL, RTOL, Settings
+from ..checks.releases import Target, resolve_target
+from . import options
+from .compare_files import Order, compare_files
+from .compare_report import print_comparison
+from .jobs import run_each
+from .options import Exit
+from .targets_in_use import default_targets
+
+_FILE = click.Path(path_type=Path, readable=False)
+
+
+def _parse_pairs(context: click.Context, option: click.Parameter, typed: Iterable[str]) -> dict[str, str]:
+    pairs = {}
+    for text in typed:
+        left, _, right = (part.strip() for part in text.partition("="))
+        if not left or not right:
+            raise click.BadParameter(f"'{text}' is not like {option.metavar}")
+        if left in pairs or right in pairs.values():
+            raise click.BadParameter(f"'{text}' repeats a name")
+        pairs[left] = right
+    return pairs
+
+
+def _parse_tolerance(context: click.Context, option: click.Parameter, typed: float) -> float:
+    if not 0 <= typed < math.inf:
+        raise click.BadParameter("it must be a finite number, 0 or more")
+    return typed
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  mlcheck compare policy.onnx policy.sentis-2.1.onnx
+  mlcheck compare policy.onnx --provider cpu --provider cuda
+  mlcheck compare old.onnx new.onnx --inputs ExpertHallway.demo
+  mlcheck compare policy.onnx -t sentis-2.1 --save-reference reference.json
+  mlcheck compare policy.onnx --against from-unity.json"""
+)
+@click.argument("a", type=_FILE)
+@click.argument("b", type=_FILE, required=False)
+@options.provider_option
+@click.option("--tf32", is_flag=True, help="Let CUDA multiply in TF32, which is faster and less exact.")
+@click.option("--inputs", type=_FILE, help="An .npz file or an ML-Agents recording (.demo). Default: seeded inputs.")
+@click.option(
+    "--batch",
+    "batch_sizes",
+    multiple=True,
+    type=click.IntRange(1, limits.COMPARED_AGENTS),
+    metavar="N",
+    help="Agents that decide at once. Repeatable. Default: 1 and 8.",
+)
+@click.option(
+    "--steps",
+    type=click.IntRange(1, limits.COMPARED_STEPS),
+    metavar="N",
+    help="Steps to run. Default: all of --inputs, or 100 with memory and 20 without.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For inputs, noise and resets.")
+@click.option(
+    "--state",
+    multiple=True,
+    metavar="IN=OUT",
+    callback=_parse_pairs,
+    help="Feed an output back into an input, where the names do not tell. Repeatable.",
+)
+@click.option(
+    "--map",
+    "names_in_b",
+    multiple=True,
+    metavar="NAME_IN_A=NAME_IN_B",
+    callback=_parse_pairs,
+    help="Pair an input or output with one that has another name in B. Repeatable.",
+)
+@click.option("--rtol", default=RTOL, callback=_parse_tolerance, help=f"Relative tolerance. Default: {RTOL}.")
+@click.option("--atol", default=ATOL, callback=_parse_tolerance, help=f"Absolute tolerance. Default: {ATOL}.")
+@click.option("--save-reference", type=_FILE, help="Write A's inputs and outputs as JSON, for a game to replay.")
+@click.option("-t", "--target", metavar="TARGET", help="Whose tensor layout --save-reference uses.")
+@click.option("--force", is_flag=True, help="Overwrite an existing reference file.")
+@click.option("--against", type=_FILE, help="Compare A with the outputs that a game saved in a reference file.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(min=1),
+    default=limits.SECONDS_PER_FILE,
+    metavar="SECONDS",
+    help=f"When to give up. Default: {limits.SECONDS_PER_FILE}.",
+)
+@options.format_option()
+@click.option("--jobs", type=click.IntRange(min=0), envvar="MLCHECK_JOBS", hidden=True)
+def compare(
+    a: Path,
+    b: Path | None,
+    providers: tuple[str, ...],
+    tf32: bool,
+    inputs: Path | None,
+    batch_sizes: tuple[int, ...],
+    steps: int | None,
+    seed: int,
+    state: dict[str, str],
+    names_in_b: dict[str, str],
+    rtol: float,
+    atol: float,
+    save_reference: Path | None,
+    target: str | None,
+    force: bool,
+    against: Path | None,
+    timeout: int,
+    output_format: str,
+    jobs: int | None,
+) -> None:
+    """Say whether two models, or one model on two providers, act the same.
+
+    A and B are ONNX files or checkpoints. Both get the same inputs and the same noise, and each carries its own memory.
+    """
+    if against and any((b, inputs, batch_sizes, steps, state, save_reference)):
+        raise click.UsageError("--against takes one model, and its inputs come from the file")
+    if names_in_b and b is None:
+        raise click.UsageError("--map needs a second model")
+    if save_reference and save_reference.resolve() in [path.resolve() for path in (a, b, inputs) if path]:
+        raise InputError(f"{save_reference} is also an input: choose another name for the reference file")
+    named = resolve_target(target) if target else None
+    settings = Settings(providers, rtol, atol, tf32, inputs, batch_sizes, steps, state, seed)
+    saving = (save_reference, named or _project_target(a)) if save_reference else None
+
+    (report,) = run_each(compare_files, [Order(a, b, settings, names_in_b, against, saving, force)], jobs, timeout)
+    if isinstance(report, InputError):
+        if output_format == "json":
+            options.print_json({"verdict": None, "error": str(report), "outputs": [], "first_divergence": None})
+        raise report
+    if output_format == "json":
+        options.print_json(report)
+    else:
+        print_comparison(report)
+    raise SystemExit(Exit.FINE if report["verdict"] == "match" else Exit.FOUND)
+
+
+def _project_target(model: Path) -> Target:
+    targets = default_targets(model, None)
+    if not targets:
+        raise InputError("--save-reference needs a release for its layout, such as --target sentis-2.1")
+    return targets[0]
