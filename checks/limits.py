@@ -14,3 +14,12 @@ REFERENCE_FILE_BYTES = 2**28
 OBSERVATION_ELEMENTS = 2**24  # of one recorded observation
 COMPARED_STEPS = 1_000_000
 COMPARED_AGENTS = 65_536
+
+UNITY_FILE_BYTES = 2**29  # a scene, prefab or asset
+TEXT_FILE_BYTES = 2**24  # a script, a manifest or mlcheck.toml
+PACKAGE_ARCHIVE_BYTES = 2**30  # unpacked, up to the package.json in a .tgz
+SCENE_OBJECTS = 2_000_000  # with prefabs expanded
+PREFAB_NESTING = 64
+FIELD_PATH_CHARACTERS = 1_000
+ARRAY_ITEMS = 10_000  # tags of a sensor, branches of an agent
+BASE_CLASSES = 32

@@ -33,7 +33,7 @@ class Target:
         if trait in facts(self.family)["traits"]:
             return in_range(self.release.behaves_as, facts(self.family)["traits"][trait])
         if self.is_agents_trait(trait):
-            agents = self.agents or _closest_agents(self.release)
+            agents = self.agents or closest_agents(self.release)
             return in_range(agents.version, facts(AGENTS)["traits"][trait])
         if not any(trait in facts(family)["traits"] for family in FAMILIES):
             raise KeyError(f"no release file names the trait '{trait}'")
@@ -108,7 +108,7 @@ def target_spellings() -> list[str]:
 
 
 @cache
-def _closest_agents(release: Release) -> AgentsRelease:
+def closest_agents(release: Release) -> AgentsRelease:
     runtimes = {agents: resolve_target(agents.runtime).release for agents in agents_releases()}
     same_family = [agents for agents, runtime in runtimes.items() if runtime.family == release.family]
     not_newer = [agents for agents in same_family if runtimes[agents].order <= release.order]
