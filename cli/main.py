@@ -6,6 +6,7 @@ import sys
 import click
 
 from ..checks.errors import InputError
+from .check import check
 from .compare import compare
 from .convert import convert
 from .explain import explain
@@ -31,7 +32,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[inspect, convert, compare, targets, explain],
+    commands=[inspect, convert, compare, check, targets, explain],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="""\b
 Examples:

@@ -1,0 +1,128 @@
+"""mlcheck.toml: the settings that a repository keeps for `mlcheck check`."""
+
+import tomllib
+import unicodedata
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from . import limits
+from .errors import InputError, did_you_mean
+from .files import read_bytes
+from .releases import BACKENDS, resolve_target
+
+FILE_NAME = "mlcheck.toml"
+FORMAT_VERSION = 1
+FAIL_ON = ("broken", "risky")
+_KEYS = ("version", "project", "targets", "backend", "fail-on", "exclude", "ignore")
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path | None = None
+    project: Path | None = None
+    targets: tuple[str, ...] = ()
+    backend: str | None = None
+    fail_on: str | None = None
+    exclude: tuple[str, ...] = ()
+    ignore: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Rule ids by path pattern."""
+
+    def excludes(self, path: Path) -> bool:
+        return any(self._matches(path, pattern) for pattern in self.exclude)
+
+    def ignores(self, rule: str, path: Path) -> bool:
+        return any(rule in listed and self._matches(path, pattern) for pattern, listed in self.ignore.items())
+
+    def _matches(self, path: Path, pattern: str) -> bool:
+        """A pattern is relative to the file's folder, and matches a file or any folder above it."""
+        if self.path is None or not path.is_relative_to(self.path.parent):
+            return False
+        relative = _comparable(path.relative_to(self.path.parent).as_posix())
+        pattern = _comparable(pattern).removeprefix("./").strip("/")
+        forms = {pattern, pattern.replace("**/", "")}  # `*` crosses folders, and `**/` may also stand for none
+        return any(fnmatchcase(relative, form) or fnmatchcase(relative, f"{form}/*") for form in forms)
+
+
+def find_config(start: Path) -> Path | None:
+    """The nearest mlcheck.toml in `start` or above it, but not outside the repository."""
+    for folder in (start, *start.parents):
+        if (folder / FILE_NAME).is_file():
+            return folder / FILE_NAME
+        if (folder / ".git").exists():
+            break
+    return None
+
+
+def read_config(path: Path) -> Config:
+    try:
+        is_empty = path.is_file() and path.stat().st_size == 0
+        text = "" if is_empty else read_bytes(path, limits.TEXT_FILE_BYTES).decode("utf-8-sig")
+        return _config(tomllib.loads(text), path)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: the file is not UTF-8: save it in that encoding") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: this is not valid TOML: {error}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _config(data: dict[str, Any], path: Path) -> Config:
+    if data.get("version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError(f"this mlcheck reads version {FORMAT_VERSION} of the file, not {data['version']!r}")
+    for key in data:
+        if key not in _KEYS:
+            raise InputError(f"unknown key '{key}'.{did_you_mean(key, _KEYS)} The keys are {', '.join(_KEYS)}.")
+    targets = _texts(data.get("targets", []), "targets")
+    for target in targets:
+        resolve_target(target)
+    project = data.get("project")
+    if not isinstance(project, str | None):
+        raise InputError("'project' must be the path of a folder, in quotes")
+    return Config(
+        path=path,
+        project=path.parent / project.replace("\\", "/") if project else None,
+        targets=targets,
+        backend=_choice(data, "backend", BACKENDS),
+        fail_on=_choice(data, "fail-on", FAIL_ON),
+        exclude=_texts(data.get("exclude", []), "exclude"),
+        ignore=_ignored(data.get("ignore", {})),
+    )
+
+
+def _ignored(table: object) -> dict[str, tuple[str, ...]]:
+    from .rules.registry import rules  # slow to load, and `--help` imports this module
+
+    if not isinstance(table, dict):
+        raise InputError("""'ignore' must be a table: under [ignore], write lines like "Assets/Old" = ["rule-id"]""")
+    ignored = {}
+    for pattern, listed in table.items():
+        if pattern in _KEYS:
+            raise InputError(f"'{pattern}' is inside the [ignore] table: move it above that line")
+        ignored[pattern] = tuple(rule.lower() for rule in _texts(listed, f"ignore.{pattern}"))
+        for rule in ignored[pattern]:
+            if rule not in rules():
+                raise InputError(f"unknown rule '{rule}'.{did_you_mean(rule, rules())} `mlcheck explain` lists them.")
+    return ignored
+
+
+def _texts(value: object, key: str) -> tuple[str, ...]:
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str) for item in items):
+        raise InputError(f"'{key}' must be a list of strings")
+    return tuple(str(item).strip() for item in items)
+
+
+def _choice(data: dict[str, Any], key: str, choices: tuple[str, ...]) -> str | None:
+    if key not in data:
+        return None
+    value = str(data[key]).strip().lower()
+    if value not in choices:
+        raise InputError(f"'{key}' is '{data[key]}', not one of {', '.join(choices)}.{did_you_mean(value, choices)}")
+    return value
+
+
+def _comparable(path: str) -> str:
+    """Windows and macOS ignore letter case, and macOS may split an accent from its letter."""
+    return unicodedata.normalize("NFC", path).casefold().replace("\\", "/")

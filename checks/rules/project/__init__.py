@@ -1,0 +1,1 @@
+"""The rules of `mlcheck check`, which look at a Unity project rather than at a graph."""

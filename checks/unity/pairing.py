@@ -1,0 +1,215 @@
+"""An agent's sensors and actions beside the inputs and outputs of its model."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import groupby
+
+from ..text import bracketed, first_few
+from .agents import Actions, Setup
+from .scripts import MOVES, Role, Script
+from .sensors import Sensor
+
+Shape = tuple[int | None, ...]
+JOINED_VECTORS = "vector_observation"
+
+
+class Fit(StrEnum):
+    MATCH = "match"
+    MISMATCH = "mismatch"
+    UNKNOWN = "unknown"
+    NO_MODEL = "no-model"
+
+
+@dataclass(frozen=True)
+class Interface:
+    """The model's side."""
+
+    observations: dict[str, Shape]
+    actions: Actions
+    is_legacy: bool
+    """Format 2, which joins all vectors into one input and saves only the sum of the branches."""
+    is_deterministic: bool
+    """It has the outputs that Deterministic Inference reads."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of the side-by-side table. An empty side is missing."""
+
+    name: str
+    agent: str
+    model: str
+    agrees: bool | None
+    """None where code decides."""
+    sensor: str = ""
+
+
+@dataclass(frozen=True)
+class Pairing:
+    fit: Fit
+    rows: tuple[Row, ...] = ()
+    reason: str = ""
+    """What differs, or why that cannot be told."""
+    is_suspect: bool = False
+    """The saved data differs, and only a script that may never do so could put it right."""
+
+
+def unpaired(setup: Setup, fit: Fit, reason: str = "") -> Pairing:
+    """The agent's side alone."""
+    rows = [Row(f"obs_{index}", _shown(sensor), "", None, sensor.name) for index, sensor in enumerate(setup.sensors)]
+    return Pairing(fit, (*rows, Row("actions", _described(setup.actions), "", None)), reason)
+
+
+def pair(setup: Setup, model: Interface, managers: Sequence[Script]) -> Pairing:
+    observations, actions, is_legacy = model.observations, model.actions, model.is_legacy
+    unseen = [sensor.name for sensor in setup.sensors if sensor.shape is None]
+    actuators = _named(setup, Role.ACTUATOR)
+    if unseen:
+        observed = list(_rows_around_unseen(setup.sensors, observations))
+    else:
+        observed = list(
+            _rows(_legacy_inputs(setup.sensors) if is_legacy else _inputs(setup, observations), observations)
+        )
+    acted = _action_row(setup.actions, actions, is_legacy, bool(actuators))
+    rows = (*observed, acted)
+
+    differences = [_difference(row) for row in rows if row.agrees is False]
+    if not differences and (unseen or actuators):
+        return Pairing(
+            Fit.UNKNOWN, rows, f"the sizes of {first_few(list(dict.fromkeys(unseen + actuators)))} are in code"
+        )
+    if not differences:
+        return Pairing(Fit.MATCH, rows)
+
+    reason = "; ".join(differences[:3]) + (f"; and {len(differences) - 3} more" if len(differences) > 3 else "")
+    movers = _named(setup, MOVES) + [script.name for script in managers]
+    sensors_may_grow = all(row.agrees is not False for row in observed) or _leave_room(setup, observations, is_legacy)
+    if (
+        not movers
+        and sensors_may_grow
+        and (acted.agrees is not False or _fit_inside(setup.actions, actions, is_legacy))
+    ):
+        movers = _named(setup, Role.OPAQUE)
+    if movers:
+        return Pairing(
+            Fit.UNKNOWN, rows, f"as saved, {reason}; but {first_few(movers)} may change that", is_suspect=True
+        )
+    return Pairing(Fit.MISMATCH, rows, reason)
+
+
+def _named(setup: Setup, roles: Role) -> list[str]:
+    return [script.name for script in setup.scripts if script.role & roles]
+
+
+def _inputs(setup: Setup, observations: dict[str, Shape]) -> dict[str, Sensor]:
+    """Each sensor under the name of its input. Namesakes have no set order, so they take the one that fits."""
+    inputs: dict[str, Sensor] = {}
+    for _, group in groupby(setup.sensors, lambda sensor: sensor.name):
+        by_shape: dict[Shape | None, list[Sensor]] = {}
+        for sensor in group:
+            by_shape.setdefault(sensor.shape, []).append(sensor)
+        while by_shape:
+            name = f"obs_{len(inputs)}"
+            shape = observations[name] if observations.get(name) in by_shape else next(iter(by_shape))
+            inputs[name] = by_shape[shape].pop()
+            if not by_shape[shape]:
+                del by_shape[shape]
+    return inputs
+
+
+def _legacy_inputs(sensors: Sequence[Sensor]) -> dict[str, Sensor]:
+    inputs: dict[str, Sensor] = {}
+    if vectors := [sensor for sensor in sensors if sensor.shape and len(sensor.shape) == 1]:
+        size = sum(math.prod(sensor.shape or ()) for sensor in vectors)
+        inputs[JOINED_VECTORS] = Sensor(" + ".join(sensor.name for sensor in vectors), (size,), vectors[0].place)
+    images = [sensor for sensor in sensors if sensor.shape and len(sensor.shape) == 3]
+    inputs |= {f"visual_observation_{index}": sensor for index, sensor in enumerate(images)}
+    inputs |= {f"obs_{index}": sensor for index, sensor in enumerate(sensors) if len(sensor.shape or ()) == 2}
+    return inputs
+
+
+def _rows(inputs: dict[str, Sensor], observations: dict[str, Shape]) -> Iterator[Row]:
+    for name in inputs | observations:
+        sensor, shape = inputs.get(name), observations.get(name)
+        model = "" if shape is None else bracketed(shape)
+        if sensor is None:
+            yield Row(name, "", model, False)
+        else:
+            yield Row(name, _shown(sensor), model, shape is not None and _fills(sensor, name, shape), sensor.name)
+
+
+def _rows_around_unseen(sensors: Sequence[Sensor], observations: dict[str, Shape]) -> Iterator[Row]:
+    """Code names its own sensors, which decides the order. So the known ones go wherever they fit, in turn."""
+    known = deque(sensor for sensor in sensors if sensor.shape)
+    unseen = first_few([sensor.name for sensor in sensors if not sensor.shape])
+    for name, shape in observations.items():
+        if known and _fills(known[0], name, shape):
+            yield Row(name, _shown(known[0]), bracketed(shape), True, known.popleft().name)
+        else:
+            yield Row(name, "?", bracketed(shape), None, unseen)
+    yield from (Row("?", _shown(sensor), "?", None, sensor.name) for sensor in known)
+
+
+def _fills(sensor: Sensor, name: str, wanted: Shape) -> bool:
+    given = sensor.shape or ()
+    if len(given) == 1 and len(wanted) > 1 and all(size == 1 for size in wanted[:-1]):
+        wanted = wanted[-1:]
+    forms = [given]
+    if name.startswith("visual_observation"):  # TensorFlow's trainer put the channels last.
+        forms.append((*given[1:], *given[:1]))
+    return len(given) == len(wanted) and any(
+        all(size in (None, own) for own, size in zip(form, wanted, strict=True)) for form in forms
+    )
+
+
+def _leave_room(setup: Setup, observations: dict[str, Shape], is_legacy: bool) -> bool:
+    """Whether further sensors could make up the difference."""
+    inputs = _legacy_inputs(setup.sensors) if is_legacy else {}
+    vectors, joined = inputs.get(JOINED_VECTORS), observations.get(JOINED_VECTORS)
+    if vectors and math.prod(vectors.shape or ()) > (joined[-1] or 0 if joined else 0):
+        return False
+    left = iter(observations.items())
+    sensors = [sensor for sensor in setup.sensors if not (is_legacy and len(sensor.shape or ()) != 3)]
+    return all(any(_fills(sensor, name, shape) for name, shape in left) for sensor in sensors)
+
+
+def _action_row(agent: Actions, model: Actions, is_legacy: bool, has_actuators: bool) -> Row:
+    shown = _described(model)
+    if is_legacy and model.branches:
+        shown = shown.replace(f"branches {bracketed(model.branches)}", f"branches of {sum(model.branches)} in all")
+    if has_actuators:
+        own = f"{_described(agent)} + ?" if agent != Actions(0, ()) else "?"
+        return Row("actions", own, shown, None if _fit_inside(agent, model, is_legacy) else False)
+    same_branches = sum(agent.branches) == sum(model.branches) if is_legacy else agent.branches == model.branches
+    return Row("actions", _described(agent), shown, agent.continuous == model.continuous and same_branches)
+
+
+def _fit_inside(agent: Actions, model: Actions, is_legacy: bool) -> bool:
+    """Whether further actuators could make up the difference."""
+    left = iter(model.branches)
+    has_room = sum(agent.branches) <= sum(model.branches) if is_legacy else all(size in left for size in agent.branches)
+    return agent.continuous <= model.continuous and has_room
+
+
+def _shown(sensor: Sensor) -> str:
+    return "?" if sensor.shape is None else bracketed(sensor.shape)
+
+
+def _described(actions: Actions) -> str:
+    parts = [f"{actions.continuous} continuous"] if actions.continuous else []
+    if actions.branches:
+        parts.append(f"branches {bracketed(actions.branches)}")
+    return " and ".join(parts) or "none"
+
+
+def _difference(row: Row) -> str:
+    if not row.sensor and row.agent:
+        return f"the agent's actions are {row.agent}, the model's {row.model}"
+    if not row.agent:
+        return f"no sensor feeds {row.name} {row.model}"
+    if not row.model:
+        return f"the model has no input for {row.sensor} {row.agent}"
+    return f"{row.sensor} gives {row.agent}, but {row.name} takes {row.model}"
