@@ -110,7 +110,7 @@ def expand_bit_shift(node: Node, site: Site) -> Value:
     """Write BitShift as a multiplication or division by a power of two."""
     dtype = node.input().dtype
     if dtype not in ("uint8", "uint16"):
-        raise Declined(f"shifts are written out for uint8 and uint16, not for {dtype}")
+        return _shifted_by_constant(node, site)
     x, shift = (site.cast(value, "float32") for value in node.operands)
     bits = np.iinfo(dtype).bits
     # Pow need not be exact on whole numbers.
@@ -118,6 +118,15 @@ def expand_bit_shift(node: Node, site: Site) -> Value:
     if node.attribute("direction") == "RIGHT":
         return site.cast(site.op("Floor", elementwise(site, "Div", x, power)), dtype)
     return site.cast(remainder(site, elementwise(site, "Mul", x, power), site.constant(2**bits, "float32")), dtype)
+
+
+def _shifted_by_constant(node: Node, site: Site) -> Value:
+    """Types that are too wide for a float to hold them."""
+    x, shift = node.input(), node.input(1).constant
+    if shift is None or not x.dtype.startswith("uint") or shift.max(initial=0) > 30:
+        raise Declined(f"a shift of {x.dtype} is written out only by constant amounts below 31")
+    op = "Div" if node.attribute("direction") == "RIGHT" else "Mul"
+    return site.cast(elementwise(site, op, _computable(site, x), site.ints(2**shift)), x.dtype)
 
 
 def _computable(build: Builder, x: Value) -> Value:

@@ -169,6 +169,8 @@ def _length_masks(node: Node, site: Site, steps: int) -> list[Value]:
     lengths = node.optional_input(4)
     if lengths is None or is_filled_with(lengths, steps):
         return []
+    if isinstance(lengths.dim(0), int):
+        node.input().size(0 if node.attribute("layout") else 1)  # Their number fixes the batch, so it must be pinned.
     column = with_axis(site, literal(site, site.cast(lengths, "float32")), 1)
     return [literal(site, site.op("Greater", column, step)) for step in range(steps)]
 

@@ -1,0 +1,127 @@
+"""Pools, grids and patches."""
+
+import functools
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ....checks import limits
+from ....checks.graph import Node, Value
+from ....checks.rules.common.windows import padded_windows, pads_of
+from ...builder import Builder
+from ...portable import one_minus, part, reduced, reshape_to, with_axis, zeros_like
+from .. import Declined, Site, rewrite
+from . import UNSUPPORTED
+from .arithmetic import remainder
+from .einsum import einsum
+
+
+@rewrite(UNSUPPORTED, ops=["GlobalLpPool", "LpPool"])
+def expand_lp_pool(node: Node, site: Site) -> Value:
+    """Write an Lp pool as the root of a sum of powers."""
+    x, power = node.input(), node.attribute("p", 2)
+    powers = site.op("Mul", x, x) if power == 2 else site.op("Pow", site.op("Abs", x), power)
+    if node.op == "GlobalLpPool":
+        total = reduced(site, "ReduceSum", powers, range(2, x.rank))
+    else:
+        spatial = padded_windows(node)
+        if node.attribute("ceil_mode"):
+            spatial = [replace(w, after=w.after + w.overhang(x.size(axis))) for axis, w in enumerate(spatial, start=2)]
+        ones = np.ones([x.size(1), 1, *(window.kernel for window in spatial)], x.dtype)
+        own = {name: node.attribute(name) for name in ("kernel_shape", "strides", "dilations")}
+        total = site.op(
+            "Conv", powers, ones, np.zeros(x.size(1), x.dtype), group=x.size(1), pads=pads_of(spatial), **own
+        )
+    return site.op("Sqrt", total) if power == 2 else site.op("Pow", total, 1 / power)
+
+
+@rewrite(UNSUPPORTED, ops=["CenterCropPad"])
+def expand_center_crop_pad(node: Node, site: Site) -> Value:
+    """Write CenterCropPad as Slice and Pad."""
+    x = node.input()
+    pads = [0] * 2 * x.rank
+    for axis, wanted in zip(node.attribute("axes") or range(x.rank), node.input(1).array.tolist(), strict=True):
+        axis %= x.rank
+        if (spare := x.size(axis) - wanted) >= 0:
+            x = part(site, x, axis, spare // 2, spare // 2 + wanted)
+        else:
+            pads[axis], pads[axis + x.rank] = -spare // 2, -spare - -spare // 2
+    return site.pad(x, pads) if any(pads) else x
+
+
+@rewrite(UNSUPPORTED, ops=["Col2Im"])
+def expand_col2im(node: Node, site: Site) -> Value:
+    """Write Col2Im as a sum of one Gather for each position in the block."""
+    x, image, block = node.input(), node.input(1).array.tolist(), node.input(2).array.tolist()
+    rank, taps, count = len(image), math.prod(block), x.size(2)
+    if taps * math.prod(image) > limits.FOLDED_ELEMENTS:
+        raise Declined("its table of indices would be too large")
+    strides, dilations = (node.attribute(name) or [1] * rank for name in ("strides", "dilations"))
+    pads = node.attribute("pads") or [0] * 2 * rank
+    padded = np.add(image, np.add(pads[:rank], pads[rank:]))
+    blocks = (padded - np.multiply(np.subtract(block, 1), dilations) - 1) // strides + 1
+    if blocks.prod() != count:
+        raise Declined("the number of its blocks does not fit the image")
+    columns = reshape_to(site, x, [x.shape[0], x.size(1) // taps, taps * count])
+    columns = site.concat([columns, zeros_like(site, part(site, columns, 2, 0, 1))], 2)
+    inside = tuple(slice(before, before + size) for before, size in zip(pads, image, strict=False))
+    layers = []
+    for tap, offsets in enumerate(itertools.product(*map(range, block))):
+        sources = np.full(padded, taps * count)  # the column of zeros
+        reached = (np.arange(blocks[axis]) * strides[axis] + offsets[axis] * dilations[axis] for axis in range(rank))
+        sources[np.ix_(*reached)] = tap * count + np.arange(count).reshape(blocks)
+        layers.append(site.gather(columns, sources[inside].ravel(), 2))
+    total = functools.reduce(functools.partial(site.op, "Add"), layers)
+    return reshape_to(site, total, [*columns.shape[:2], *image])
+
+
+@rewrite(UNSUPPORTED, ops=["AffineGrid"])
+def expand_affine_grid(node: Node, site: Site) -> Value:
+    """Write AffineGrid as a product with a constant grid."""
+    theta, sizes = node.input(), node.input(1).as_dims[2:]
+    static = [size for size in sizes if isinstance(size, int)]
+    if static != list(sizes) or math.prod(static) > limits.FOLDED_ELEMENTS:
+        raise Declined("the size of its grid is dynamic or too large")
+    edges = [1 if node.attribute("align_corners") else 1 - 1 / size for size in static]
+    axes = np.meshgrid(*(np.linspace(-e, e, size) for e, size in zip(edges, static, strict=True)), indexing="ij")
+    points = np.stack([*reversed(axes), np.ones(static)], axis=-1).reshape(-1, len(static) + 1)
+    grid = einsum(site, "nij,pj->npi", theta, site.constant(points, theta.dtype))
+    return reshape_to(site, grid, [theta.shape[0], *static, len(static)])
+
+
+@rewrite(UNSUPPORTED, ops=["GridSample"])
+def expand_grid_sample(node: Node, site: Site) -> Value:
+    """Write GridSample as a weighted sum over the rows and the columns."""
+    x, grid = node.input(), node.input(1)
+    if x.rank != 4 or "cubic" in node.attribute("mode", ""):
+        raise Declined("only linear and nearest sampling of images is written out")
+    batch, channels, height, width = x.shape[0], x.size(1), x.size(2), x.size(3)
+    count = grid.size(1) * grid.size(2)
+    if count * channels * max(height, width) > limits.FOLDED_ELEMENTS:
+        raise Declined("its image and grid are too large to be written out")
+    points = reshape_to(site, grid, [batch, count, 2])
+    across = _sampling_weights(node, site, part(site, points, 2, 0, 1), width)
+    down = _sampling_weights(node, site, part(site, points, 2, 1, 2), height)
+    rows = einsum(site, "nchw,npw->nchp", x, across)
+    weighted = site.op("Mul", rows, with_axis(site, site.transpose(down, [0, 2, 1]), 1))
+    return reshape_to(site, reduced(site, "ReduceSum", weighted, [2]), [batch, channels, *grid.shape[1:3]])
+
+
+def _sampling_weights(node: Node, build: Builder, coordinates: Value, size: int) -> Value:
+    """[batch, points, size]: the share of each pixel along one axis. Pixels outside have none, so count as zeros."""
+    span = size - 1 if node.attribute("align_corners") else size
+    pixels = build.op("Mul", build.op("Add", coordinates, 1), span / 2)
+    padding = node.attribute("padding_mode", "zeros")
+    if padding == "reflection" and span:
+        folded = remainder(build, build.op("Add", pixels, span), build.constant(2 * span, pixels.dtype))
+        pixels = build.op("Abs", build.op("Sub", folded, span))
+    if span == size:
+        pixels = build.op("Sub", pixels, 0.5)
+    if padding != "zeros":
+        pixels = build.clip(pixels, 0, size - 1)
+    if node.attribute("mode") == "nearest":
+        pixels = build.op("Round", pixels)
+    distance = build.op("Abs", build.op("Sub", pixels, np.arange(size, dtype=pixels.dtype).reshape(1, 1, size)))
+    return build.op("Relu", one_minus(build, distance))
