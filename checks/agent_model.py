@@ -35,12 +35,26 @@ class AgentModel:
     @property
     def is_meant_for_agents(self) -> bool:
         """Whether it carries any of the names that only ML-Agents uses."""
-        return any(name in self.outputs for name in (*CONSTANTS, CONTINUOUS, DISCRETE))
+        return any(name in self.outputs for name in CONSTANTS) or not self.has_legacy_actions
 
     @property
     def has_legacy_actions(self) -> bool:
         """Whether the loader falls back to the single output `action`."""
-        return not any(kind in name for name in self.outputs for kind in (CONTINUOUS, DISCRETE))
+        return not self.shape_constants
+
+    def has_actions(self, kind: str) -> bool:
+        """The loader matches part of the name, so the deterministic output counts too."""
+        return any(kind in name for name in self.outputs)
+
+    @property
+    def shape_constants(self) -> list[str]:
+        """The names of the constants that give the sizes of its continuous and discrete actions."""
+        return [SHAPE_CONSTANTS[kind] for kind in (CONTINUOUS, DISCRETE) if self.has_actions(kind)]
+
+    @property
+    def recurrent_width(self) -> int:
+        """The size of the state that it takes, whatever `memory_size` says."""
+        return self.inputs["recurrent_in"].size(-1) if "recurrent_in" in self.inputs else 0
 
     def constant(self, name: str) -> list[int] | None:
         value = self.outputs.get(name)

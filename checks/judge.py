@@ -23,7 +23,8 @@ class Fault:
         first = self.hits[0]
         effect = first.effect or self.rule.effect
         is_loud = effect in (Effect.IMPORT_ERROR, Effect.RUN_ERROR)
-        says = first.says or (self.rule.says[0] if self.rule.says and is_loud else None)
+        usual = self.rule.says[0] if self.rule.says and is_loud else None
+        says = usual if first.says is None else first.says or None
         nodes = tuple(dict.fromkeys(hit.node.name for hit in self.hits if hit.node is not None))
         return Finding(self.rule.id, self.severity, first.message, nodes, effect, says, advice=self.rule.advice)
 
@@ -39,8 +40,8 @@ def find_faults(graph: Graph, target: Target) -> list[Fault]:
             elif _severity(rule, Hit(hit.reason), target) is not Severity.NOTE:
                 open_questions.append((rule.id, hit))
     found += [(rules()["undecided"], hit) for hit in uncertainty.undecided(open_questions)]
-    found += [(rules()["release-unknown"], hit) for hit in uncertainty.release_unknown(target.release)]
-    found += [(rules()["release-not-measured"], hit) for hit in uncertainty.release_not_measured(target.release)]
+    found += [(rules()["release-unknown"], hit) for hit in uncertainty.release_unknown(target)]
+    found += [(rules()["release-not-measured"], hit) for hit in uncertainty.release_not_measured(target)]
     return sorted(_grouped(found, target), key=lambda fault: list(Severity).index(fault.severity))
 
 

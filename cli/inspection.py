@@ -108,7 +108,7 @@ def _judge(graph: Graph, target: Target, operators: Sequence[str]) -> Judgement:
 def _port(value: Value) -> Port:
     shape = None if value.known_shape is None else _plain(value.known_shape)
     if value.is_input and value in value.graph.input_dims:
-        shape = list(value.graph.input_dims[value])
+        shape = _plain(value.graph.input_dims[value])
     return Port(value.name, value.known_dtype, shape, value.is_sampled)
 
 

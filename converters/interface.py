@@ -7,8 +7,9 @@ import onnx
 from ..checks.errors import InputError, did_you_mean
 from ..checks.graph import Graph, Value
 from ..checks.graph.protos import declared_dims, value_info
+from ..checks.model_file import all_nodes
 from ..checks.text import bracketed
-from .splice import Splice
+from .splice import Splice, remove_where
 
 
 def pin_inputs(graph: Graph, shapes: Mapping[str, Sequence[int | str]]) -> bool:
@@ -54,6 +55,32 @@ def as_output(value: Value) -> onnx.ValueInfoProto:
         dim if isinstance(dim, int) else str(dim) if str(dim) in value.graph.symbols else None for dim in value.shape
     ]
     return value_info(value.name, value.known_dtype, dims)
+
+
+def redirect_readers(value: Value) -> str:
+    """Make every node that reads `value` read a new name instead, and return that. The view is stale afterwards."""
+    name = f"{value.name}~"
+    while name in value.graph.values:
+        name += "~"
+    for node in all_nodes(value.graph.model):
+        if value.name in node.input:
+            node.input[:] = [name if read == value.name else read for read in node.input]
+    return name
+
+
+def rename_value(value: Value) -> str:
+    """Free the name of `value` for another output of the model, and return its new name."""
+    name, main = redirect_readers(value), value.graph.model.graph
+    if value.producer is not None:
+        written = value.producer.proto.output
+        written[:] = [name if output == value.name else output for output in written]
+    elif value.initializer is not None:
+        value.initializer.name = name
+        remove_where(main.input, lambda put: put.name == value.name)
+        if not value.readers:
+            remove_where(main.initializer, lambda tensor: tensor.name == name)
+    remove_where(main.value_info, lambda put: put.name == value.name)
+    return name
 
 
 def _merged(value: Value, shape: Sequence[int | str], pinned: dict[str, int]) -> list[int | str | None]:

@@ -25,6 +25,10 @@ class Target:
     def family(self) -> str:
         return self.release.family
 
+    @property
+    def names_agents(self) -> bool:
+        return self.agents is not None
+
     def has(self, trait: str) -> bool:
         """Whether a fault or feature, named in the `traits` table of some TOML file, is present.
 

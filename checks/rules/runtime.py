@@ -36,6 +36,11 @@ class Runtime:
     def backend(self) -> str:
         return self._ask(getattr, "backend")
 
+    @property
+    def names_agents(self) -> bool:
+        """Whether the user or the project named ML-Agents, and not only its runtime."""
+        return self._ask(getattr, "names_agents")
+
     def _ask(self, question: Callable[..., Hashable], *arguments: str) -> Any:
         key = question, arguments
         if key not in self._answers:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from ..graph import Graph
-from ..releases import Release
+from ..releases import Target, agents_releases
+from ..releases.versions import order
 from . import Effect, Hit, Runtime, Severity, graph_rule
 from .registry import Undecided, described_rule
 
@@ -39,7 +40,7 @@ def inconsistent_graph(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
 
 
 @described_rule("release-not-measured", effect=Effect.NONE, severity=Severity.NOTE)
-def release_not_measured(release: Release) -> Iterator[Hit]:
+def release_not_measured(target: Target) -> Iterator[Hit]:
     """The verdict is carried over from another release.
 
     A release between measured ones takes the facts of the nearest. For one that is known only from its changelog, a
@@ -47,6 +48,9 @@ def release_not_measured(release: Release) -> Iterator[Hit]:
 
     `mlcheck targets` shows which releases were measured.
     """
+    release = target.release
+    if target.agents and target.agents.runtime_assumed and target.agents.runtime == release.name:
+        yield Hit(f"{target.name} is assumed to use {release.name}")
     if release.evidence == "nearest":
         yield Hit(f"{release.name} was not measured: this is the verdict for {release.family}-{release.behaves_as}")
     elif release.evidence == "changelog":
@@ -54,12 +58,15 @@ def release_not_measured(release: Release) -> Iterator[Hit]:
 
 
 @described_rule("release-unknown", effect=Effect.NONE, severity=Severity.WARNING)
-def release_unknown(release: Release) -> Iterator[Hit]:
+def release_unknown(target: Target) -> Iterator[Hit]:
     """The release is newer than any that mlcheck knows.
 
     It is treated as the newest known one, but may have cured faults or gained new ones.
 
     Update mlcheck, and test the model in the game: `mlcheck compare --save-reference` helps with that.
     """
+    release, newest_agents = target.release, agents_releases()[-1]
+    if target.agents and order(target.agents.version) > order(newest_agents.version):
+        yield Hit(f"{target.name} is newer than mlcheck knows: it is treated as {newest_agents.name}")
     if release.evidence == "unknown":
         yield Hit(f"{release.name} is newer than mlcheck knows: it is treated as {release.family}-{release.behaves_as}")

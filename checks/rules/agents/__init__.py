@@ -1,0 +1,1 @@
+"""What ML-Agents demands of a model, beyond running it. These are notes unless the target names ML-Agents."""

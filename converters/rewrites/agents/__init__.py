@@ -1,0 +1,1 @@
+"""Repairs of the interface that ML-Agents loads."""
