@@ -13,16 +13,9 @@ from mlcheck.checks.releases import resolve_target
 from mlcheck.cli.main import main
 from mlcheck.converters.repair import repair
 from mlcheck.converters.rewrites import Job
+from mlcheck.fixtures.policies import from_text
 
-
-def model(text, opset=13, **weights):
-    """Parse `(inputs) => (outputs) { nodes }`. A weight is an array, or a tuple: a shape to fill with seeded floats."""
-    proto = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> policy {text}')
-    random = np.random.default_rng(0)
-    for name, weight in weights.items():
-        array = random.normal(size=weight).astype(np.float32) if isinstance(weight, tuple) else np.asarray(weight)
-        proto.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-    return proto
+model = from_text
 
 
 def saved(proto, path):
