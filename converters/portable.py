@@ -60,16 +60,21 @@ def reshape_to(build: Builder, x: Value, dims: Sequence[Dim]) -> Value:
         return x
     if is_fixed(x) and all(isinstance(size, int) for size in dims):
         return build.constant(x.array.reshape([size for size in dims if isinstance(size, int)]))
-    target = [size if isinstance(size, int) else -1 for size in dims]
-    if target.count(-1) > 1:
-        kept = {axis for axis, size in enumerate(x.shape[: len(dims)]) if isinstance(size, Open) and size == dims[axis]}
-        target = [0 if axis in kept else size for axis, size in enumerate(target)]
-    if target.count(-1) <= 1:
+    if (target := literal_target(x, dims)) is not None:
         return build.reshape(x, target)
     measured = [_measured(build, size, x) for size in dims]
     if sum(size is None for size in measured) > 1:
         raise Unknown(f"too many sizes of '{x.name}' are dynamic")
     return build.reshape(x, build.concat([size or build.ints([-1]) for size in measured], 0))
+
+
+def literal_target(x: Value, dims: Sequence[Dim]) -> list[int] | None:
+    """One open size can be written as -1, and any other as 0 if `x` has it on the same axis."""
+    target = [size if isinstance(size, int) else -1 for size in dims]
+    if target.count(-1) > 1:
+        kept = {axis for axis, size in enumerate(x.shape[: len(dims)]) if isinstance(size, Open) and size == dims[axis]}
+        target = [0 if axis in kept else size for axis, size in enumerate(target)]
+    return target if target.count(-1) <= 1 else None
 
 
 def _measured(build: Builder, size: Dim, near: Value) -> Value | None:
