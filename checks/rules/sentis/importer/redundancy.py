@@ -1,0 +1,55 @@
+"""The nodes that the optimiser takes to do nothing, rightly or not."""
+
+from ....graph import Node
+from ... import Runtime
+from .beliefs import Beliefs
+from .entries import given
+from .sizes import Size, is_static
+
+_KEEPS_SINGLE_ELEMENT = ("ReduceLogSumExp", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum")
+
+
+def seems_redundant(node: Node, known: Beliefs, runtime: Runtime) -> bool:
+    """Whether the optimiser replaces `node` with its first input, on top of plain Identity nodes."""
+    if not node.operands or not node.results:
+        return False
+    x = known.shapes[node.operands[0]]
+    match node.op:
+        case "Cast" | "CastLike":
+            dtypes = node.operands[0].known_dtype, node.results[0].known_dtype
+            return None not in dtypes and ("float" in str(dtypes[0])) == ("float" in str(dtypes[1]))
+        case "Concat":
+            return len(node.operands) == 1
+        case "Expand" | "Reshape":
+            return _keeps_shape(node, known, runtime)
+        case "Tile":
+            repeats = given(node, "repeats", 1, known)
+            return repeats is not None and all(count == 1 for count in repeats)
+        case op if op.startswith("Reduce"):
+            axes = given(node, "axes", 1, known)
+            if axes == ():
+                return bool(node.attribute("noop_with_empty_axes"))
+            is_plain = op in _KEEPS_SINGLE_ELEMENT and node.attribute("keepdims", 1) and is_static(axes)
+            return bool(is_plain) and x is not None and x == known.shapes[node.results[0]] and _has_ones(x, axes or ())
+    return False
+
+
+def _has_ones(shape: tuple[Size, ...], axes: tuple[Size, ...]) -> bool:
+    return all(isinstance(axis, int) and shape[axis % len(shape)] == 1 for axis in axes) if shape else False
+
+
+def _keeps_shape(node: Node, known: Beliefs, runtime: Runtime) -> bool:
+    before, after = known.shapes[node.operands[0]], known.shapes[node.results[0]]
+    if before is None or after is None or len(before) != len(after):
+        return False
+    # The target is lined up from the left here, although Expand aligns it on the right.
+    target = (*(given(node, "shape", 1, known) or ()), *(None for _ in before))
+    differing = [
+        axis
+        for axis, (old, new) in enumerate(zip(before, after, strict=True))
+        if (old != new or (old is None and not runtime.has("unknown-sizes-compare-equal")))
+        and not (node.op == "Expand" and target[axis] == 1)
+    ]
+    if node.op == "Reshape" and differing and not runtime.has("unknown-sizes-compare-equal"):
+        return sum(target[axis] != 0 for axis in differing) <= 1
+    return not differing
