@@ -9,12 +9,13 @@ import numpy as np
 
 from ....checks.graph import Dim, Node, Open, Unknown, Value
 from ...builder import Builder
+from ...portable import product, with_rank
 from . import safe
 
 
 def broadcast(site: Builder, x: Value, shape: Sequence[Dim], before: Node) -> Value:
     """Expand `x` to `shape`, in the place of the node `before`."""
-    x = safe.with_rank(site, x, len(shape))
+    x = with_rank(site, x, len(shape))
     missing = [1 if own == wanted else wanted for own, wanted in zip(x.shape, shape, strict=True)]
     if set(missing) <= {1}:
         return x
@@ -34,7 +35,7 @@ def live_zeros(site: Builder, dim: Dim, dtype: str, before: Node) -> Value:
         for axis, size in enumerate(source.shape):
             if isinstance(dim, Open) and isinstance(size, Open):
                 factor = dim.samples[0] // size.samples[0]
-                if safe.product(source.graph, [size, factor]) == dim:
+                if product([size, factor]) == dim:
                     column = safe.reshape(site, _zeros_like_axis(site, source, axis, dtype), [size, 1])
                     return site.op("Add", column, np.zeros((1, factor), dtype))
     raise Unknown(f"no tensor has the dynamic size that '{before.name}' needs")

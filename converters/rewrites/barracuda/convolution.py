@@ -6,6 +6,7 @@ import numpy as np
 
 from ....checks.graph import Node, Value
 from ....checks.rules.common.windows import auto_pad, padded_windows, pads_of, windows
+from ...portable import literal
 from .. import Declined, Site, rewrite
 from . import safe
 
@@ -19,7 +20,7 @@ def plain_conv(node: Node, site: Site) -> Value:
         site,
         node,
         node.input(),
-        safe.literal(site, node.input(1)),
+        literal(site, node.input(1)),
         strides=[stride] * len(spatial),
         pads=pads_of(spatial),
     )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ....checks.graph import Node, Value
+from ...portable import elementwise, literal, product, with_rank
 from .. import Site, rewrite
 from . import safe
 from .broadcast import broadcast
@@ -16,17 +17,17 @@ def plain_gemm(node: Node, site: Site) -> Value:
     if node.attribute("transA"):
         x = site.transpose(x, [1, 0])
     if bias is not None and beta != 1:
-        bias = safe.literal(site, site.op("Mul", bias, beta)) if beta else None
+        bias = literal(site, site.op("Mul", bias, beta)) if beta else None
     if weights.constant is None:
         result = site.op("MatMul", x, site.transpose(weights, [1, 0] if node.attribute("transB") else [0, 1]))
         result = result if alpha == 1 else site.op("Mul", result, alpha)
     else:
-        weights = safe.literal(site, weights if alpha == 1 else site.op("Mul", weights, alpha))
+        weights = literal(site, weights if alpha == 1 else site.op("Mul", weights, alpha))
         vector = np.zeros(node.output.size(1), x.dtype)
         if bias is not None and bias.constant is not None and bias.shape[:-1] in ((), (1,)):
             vector, bias = vector + bias.array.ravel(), None
         result = site.op("Gemm", x, weights, vector, transB=node.attribute("transB"))
-    return result if bias is None else safe.elementwise(site, "Add", result, bias)
+    return result if bias is None else elementwise(site, "Add", result, bias)
 
 
 @rewrite(ops=["MatMul"])
@@ -36,11 +37,11 @@ def plain_matmul(node: Node, site: Site) -> Value:
     if right.rank == 1:
         right = safe.reshape(site, right, [right.dim(0), 1])
     if right.rank == 2 and right.constant is not None and sum(not isinstance(dim, int) for dim in left.shape) <= 1:
-        rows = safe.reshape(site, left, [safe.product(left.graph, left.shape[:-1]), left.dim(-1)])
-        result = site.op("Gemm", rows, safe.literal(site, right), np.zeros(right.size(1), right.dtype))
+        rows = safe.reshape(site, left, [product(left.shape[:-1]), left.dim(-1)])
+        result = site.op("Gemm", rows, literal(site, right), np.zeros(right.size(1), right.dtype))
     else:
         rank = max(left.rank, right.rank)
-        left, right = safe.with_rank(site, left, rank), safe.with_rank(site, right, rank)
+        left, right = with_rank(site, left, rank), with_rank(site, right, rank)
         stack = [other if one == 1 else one for one, other in zip(left.shape[:-2], right.shape[:-2], strict=True)]
         result = site.op("MatMul", *(broadcast(site, x, [*stack, *x.shape[-2:]], node) for x in (left, right)))
     return site.cast(safe.reshape(site, result, node.output.shape), node.output.dtype)

@@ -12,11 +12,12 @@ import onnx
 
 from ....checks.graph import Dim, Graph, Node, Shape, Unknown, Value
 from ...builder import Builder
+from ...portable import product
 from ...splice import Splice
 from .. import Declined, Job, model_rewrite
 from . import safe
+from .arithmetic import BROADCASTING, UNARY
 from .broadcast import broadcast
-from .elementwise import BROADCASTING, UNARY
 from .indexing import slice_bounds
 from .reductions import REDUCTIONS
 
@@ -69,7 +70,7 @@ class _Merger(Builder):
 
     def grouped(self, x: _Tensor, groups: Sequence[Sequence[int]]) -> Value:
         """`x` with one axis for each group of its axes."""
-        return safe.reshape(self, x.held, [safe.product(self.graph, [x.shape[a] for a in axes]) for axes in groups])
+        return safe.reshape(self, x.held, [product([x.shape[a] for a in axes]) for axes in groups])
 
     def around(self, x: _Tensor, axis: int) -> Value:
         """`x` as [all before, the axis, all after]."""

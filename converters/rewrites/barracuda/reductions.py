@@ -5,6 +5,7 @@ import onnx
 
 from ....checks.graph import Graph, Node, Value
 from ...opset import OPSET, NoOlderForm, lower_opset
+from ...portable import along, literal, reduced
 from .. import Declined, Job, Site, model_rewrite, rewrite
 from . import safe
 
@@ -28,7 +29,7 @@ def reduce_one_axis_at_a_time(node: Node, site: Site) -> Value:
     x, axes = node.input(), node.ints("axes", 1)
     if not axes and node.attribute("noop_with_empty_axes"):
         return x
-    reduced = safe.reduce(site, node.op, safe.to_float(site, x), axes or range(x.rank))
+    reduced = reduced(site, node.op, safe.to_float(site, x), axes or range(x.rank))
     if not x.is_float:
         reduced = safe.from_float(site, safe.truncate(site, reduced) if node.op == "ReduceMean" else reduced, x.dtype)
     return safe.reshape(site, reduced, node.output.shape)
@@ -52,19 +53,10 @@ def write_out_softmax(node: Node, site: Site) -> Value:
         axes = [node.attribute("axis", -1) % x.rank]
     else:
         axes = list(range(node.attribute("axis", 1) % x.rank, x.rank))
-    shifted = site.op("Sub", x, safe.reduce(site, "ReduceMax", x, axes))
+    shifted = site.op("Sub", x, reduced(site, "ReduceMax", x, axes))
     powers = site.op("Exp", shifted)
-    total = safe.reduce(site, "ReduceSum", powers, axes)
+    total = reduced(site, "ReduceSum", powers, axes)
     return site.op("Div", powers, total) if node.op == "Softmax" else site.op("Sub", shifted, site.op("Log", total))
-
-
-@rewrite(ops=["InstanceNormalization"])
-def write_out_instance_norm(node: Node, site: Site) -> Value:
-    """Write InstanceNormalization with ReduceMean, Sqrt and Div."""
-    x = node.input()
-    centred = site.op("Sub", x, safe.reduce(site, "ReduceMean", x, range(2, x.rank)))
-    variance = safe.reduce(site, "ReduceMean", site.op("Mul", centred, centred), range(2, x.rank))
-    return _normalised(site, node, centred, variance)
 
 
 @rewrite(ops=["BatchNormalization"])
@@ -72,16 +64,7 @@ def write_out_batch_norm(node: Node, site: Site) -> Value:
     """Write BatchNormalization as plain arithmetic."""
     if node.attribute("training_mode") or len(node.results) > 1:
         raise Declined("it was exported in training mode; call eval() before the export")
-    mean, variance = (_per_channel(site, node, index) for index in (3, 4))
-    return _normalised(site, node, site.op("Sub", node.input(), mean), variance)
-
-
-def _normalised(site: Site, node: Node, centred: Value, variance: Value) -> Value:
-    spread = safe.literal(site, site.op("Sqrt", site.op("Add", variance, node.attribute("epsilon", 1e-5))))
-    scaled = site.op("Mul", site.op("Div", centred, spread), _per_channel(site, node, 1))
-    return site.op("Add", scaled, _per_channel(site, node, 2))
-
-
-def _per_channel(site: Site, node: Node, index: int) -> Value:
     x = node.input()
-    return safe.reshape(site, site.cast(node.input(index), x.dtype), [1, x.dim(1), *[1] * (x.rank - 2)])
+    scale, bias, mean, variance = (along(site, site.cast(value, x.dtype), 1, x.rank) for value in node.operands[1:])
+    spread = literal(site, site.op("Sqrt", site.op("Add", variance, node.attribute("epsilon", 1e-5))))
+    return site.op("Add", site.op("Mul", site.op("Div", site.op("Sub", x, mean), spread), scale), bias)

@@ -1,25 +1,18 @@
 """Small forms that every Barracuda release computes correctly."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ....checks.graph import Dim, Graph, Open, Shape, Unknown, Value
-from ....checks.graph.dims import merge_sizes
+from ... import portable
 from ...builder import Builder
+from ...portable import is_fixed, literal_target, product, reshape_to
 from .. import Declined
 
 MAX_RANK = 4
 NO_EMPTY_TENSORS = "Barracuda has no empty tensors"
 _CONVOLUTIONS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
-
-
-def literal(site: Builder, value: Value) -> Value:
-    """`value` as a stored tensor, if it is constant."""
-    if value.initializer is not None or value.made_by("Constant") or value.constant is None:
-        return value
-    return site.constant(value.array)
 
 
 def barrier(site: Builder, x: Value) -> Value:
@@ -31,7 +24,7 @@ def to_float(site: Builder, x: Value) -> Value:
     """Barracuda holds every tensor as float32, so this only satisfies ONNX's types."""
     if x.is_float:
         return x
-    return site.constant(x.array, "float32") if x.constant is not None else site.cast(x, "float32")
+    return site.constant(x.array, "float32") if is_fixed(x) else site.cast(x, "float32")
 
 
 def from_float(site: Builder, x: Value, dtype: str) -> Value:
@@ -44,52 +37,23 @@ def truncate(site: Builder, x: Value) -> Value:
     return site.op("Sub", *(site.op("Floor", site.op("Relu", side)) for side in (x, site.op("Neg", x))))
 
 
-def product(graph: Graph, dims: Sequence[Dim]) -> Dim:
-    """The size of several axes taken as one."""
-    if None in dims:
-        return None
-    traces = range(len(graph.traces))
-    sizes = [math.prod(dim.samples[trace] if isinstance(dim, Open) else dim or 0 for dim in dims) for trace in traces]
-    return merge_sizes(sizes, graph.symbols)
-
-
 def reshape(site: Builder, x: Value, shape: Sequence[Dim]) -> Value:
     """`x` in a shape that may hold open sizes, without a Shape node."""
     shape = tuple(shape)
-    if x.known_shape == shape and None not in shape:
-        return x
-    if x.constant is not None and all(isinstance(dim, int) for dim in shape):
-        return site.constant(x.array.reshape(np.array(shape, np.int64)))
+    if x.known_shape == shape or (is_fixed(x) and all(isinstance(dim, int) for dim in shape)):
+        return reshape_to(site, x, shape)
     if not shape:  # Barracuda has no Reshape to a scalar
         return site.squeeze(reshape(site, x, [1]), [0])
     if _may_pass_for_layout_switch(x, shape):
         return _reshape_in_two_steps(site, x, shape)
-    if (target := _literal_target(x, shape)) is not None:
-        return site.reshape(x, target)
+    if literal_target(x, shape) is not None:
+        return reshape_to(site, x, shape)
     return _move_unit_axes(site, x, shape)
-
-
-def with_rank(site: Builder, x: Value, rank: int) -> Value:
-    """`x` with leading axes of size 1."""
-    return x if x.rank >= rank else reshape(site, x, (1,) * (rank - x.rank) + x.shape)
 
 
 def along(site: Builder, elements: np.ndarray, axis: int, like: Value) -> Value:
     """A vector as a constant that broadcasts along one axis of `like`."""
-    return site.constant(elements.reshape([-1 if other == axis else 1 for other in range(like.rank)]), like.dtype)
-
-
-def elementwise(site: Builder, op: str, *operands: Value) -> Value:
-    """A broadcasting operator, on operands of equal rank."""
-    rank = max(operand.rank for operand in operands)
-    return site.op(op, *(with_rank(site, operand, rank) for operand in operands))
-
-
-def reduce(site: Builder, op: str, x: Value, axes: Sequence[int]) -> Value:
-    """A reduction that keeps its axes, one node for each."""
-    for axis in sorted({axis % x.rank for axis in axes}, reverse=True):
-        x = site.reduce(op, x, [axis])
-    return x
+    return portable.along(site, site.constant(elements, like.dtype), axis, like.rank)
 
 
 def transpose(site: Builder, x: Value, perm: Sequence[int]) -> Value:
@@ -138,16 +102,7 @@ def _reshape_in_two_steps(site: Builder, x: Value, shape: Shape) -> Value:
     if 1 in shape[1:]:
         axis = shape.index(1, 1)
         return site.unsqueeze(reshape(site, x, shape[:axis] + shape[axis + 1 :]), [axis])
-    return reshape(site, reshape(site, x, (shape[0], product(x.graph, shape[1:]))), shape)
-
-
-def _literal_target(x: Value, shape: Shape) -> list[int] | None:
-    """One open size can be written as -1, and any other as 0 if the input has it on the same axis."""
-    target = [dim if isinstance(dim, int) else -1 for dim in shape]
-    for axis, dim in enumerate(shape[: len(x.known_shape or ())]):
-        if target.count(-1) > 1 and isinstance(dim, Open) and dim == x.shape[axis]:
-            target[axis] = 0
-    return target if target.count(-1) <= 1 else None
+    return reshape(site, reshape(site, x, (shape[0], product(shape[1:]))), shape)
 
 
 def _move_unit_axes(site: Builder, x: Value, shape: Shape) -> Value:

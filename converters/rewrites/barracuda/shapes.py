@@ -4,6 +4,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from ....checks.graph import Node, Open, Value
+from ...portable import product
 from .. import Declined, Site, rewrite
 from . import safe
 from .broadcast import broadcast, live_zeros
@@ -67,9 +68,9 @@ def tile_by_adding_zeros(node: Node, site: Site) -> Value:
         elif isinstance(count, int):
             x = site.concat([x] * count, axis)
         else:
-            outer, inner = safe.product(x.graph, before), safe.product(x.graph, [size, *after])
+            outer, inner = product(before), product([size, *after])
             repeated = broadcast(site, safe.reshape(site, x, [outer, 1, inner]), [outer, count, inner], node)
-            x = safe.reshape(site, repeated, [*before, safe.product(x.graph, [count, size]), *after])
+            x = safe.reshape(site, repeated, [*before, product([count, size]), *after])
     return x
 
 

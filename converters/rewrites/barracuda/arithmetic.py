@@ -3,6 +3,7 @@
 import math
 
 from ....checks.graph import Node, Value
+from ...portable import elementwise, with_rank
 from .. import Declined, Site, rewrite
 from . import safe
 from .broadcast import broadcast
@@ -25,7 +26,7 @@ def equalise_ranks(node: Node, site: Site) -> list[Value | None]:
     rank = node.output.rank
     if all(operand.rank == rank for operand in node.operands):
         raise Declined("")
-    return site.copy(node, [safe.with_rank(site, operand, rank) for operand in node.operands])
+    return site.copy(node, [with_rank(site, operand, rank) for operand in node.operands])
 
 
 @rewrite(ops=["Min", "Max", "Mean", "Sum"])
@@ -39,7 +40,7 @@ def drop_single_operand_node(node: Node, site: Site) -> Value:
 @rewrite(ops=["Where"])
 def widen_condition(node: Node, site: Site) -> list[Value | None]:
     """Give the condition of a Where the shape of its result."""
-    condition, *choices = (safe.with_rank(site, operand, node.output.rank) for operand in node.operands)
+    condition, *choices = (with_rank(site, operand, node.output.rank) for operand in node.operands)
     return site.copy(node, [broadcast(site, condition, node.output.shape, node), *choices])
 
 
@@ -52,7 +53,7 @@ def truncate_before_cast(node: Node, site: Site) -> Value:
 @rewrite(ops=["Div"])
 def truncate_integer_division(node: Node, site: Site) -> Value:
     """Divide integers as floats and drop the fraction."""
-    quotient = safe.elementwise(site, "Div", *(safe.to_float(site, operand) for operand in node.operands))
+    quotient = elementwise(site, "Div", *(safe.to_float(site, operand) for operand in node.operands))
     return site.cast(safe.truncate(site, quotient), node.output.dtype)
 
 
@@ -64,7 +65,7 @@ def clip_by_max_and_min(node: Node, site: Site) -> Value:
     x = safe.to_float(site, node.input())
     for op, index in (("Max", 1), ("Min", 2)):
         if (bound := node.optional_input(index)) is not None:
-            x = safe.elementwise(site, op, x, safe.to_float(site, bound))
+            x = elementwise(site, op, x, safe.to_float(site, bound))
     return site.cast(x, node.output.dtype)
 
 
@@ -72,7 +73,7 @@ def clip_by_max_and_min(node: Node, site: Site) -> Value:
 def prelu_by_relu(node: Node, site: Site) -> Value:
     """Write PRelu as Relu(x) - slope * Relu(-x)."""
     x = node.input()
-    below_zero = safe.elementwise(site, "Mul", site.op("Relu", site.op("Neg", x)), node.input(1))
+    below_zero = elementwise(site, "Mul", site.op("Relu", site.op("Neg", x)), node.input(1))
     return site.op("Sub", site.op("Relu", x), below_zero)
 
 
