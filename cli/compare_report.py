@@ -9,7 +9,7 @@ from .terminal import say, say_rows
 Json = dict[str, Any]
 
 _ROLLOUT_ROWS = 5
-_INNER_KINDS = {"probabilities": "probabilities at node {}", "scores": "scores {}, before ArgMax"}
+_INNER_KINDS = {"distribution": "distribution at node {}", "scores": "scores {}, before ArgMax"}
 
 
 def print_comparison(report: Json) -> None:

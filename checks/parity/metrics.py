@@ -8,14 +8,14 @@ import numpy as np
 from ..text import bracketed
 from .tolerance import Tolerance
 
-OUTPUT, PROBABILITIES, SCORES = "output", "probabilities", "scores"
+OUTPUT, DISTRIBUTION, SCORES = "output", "distribution", "scores"
 
 
 @dataclass
 class Difference:
     name: str
     kind: str = OUTPUT
-    """An output, the probabilities that a random node draws from, or the scores that an ArgMax chooses among."""
+    """An output, the distribution that a random node draws from, or the scores that an ArgMax chooses among."""
     constant: bool = False
     """It depends neither on the inputs nor on noise."""
     elements: int = 0
@@ -40,7 +40,7 @@ class Difference:
     def label(self) -> str:
         return {
             OUTPUT: f"output '{self.name}'",
-            PROBABILITIES: f"the distribution that '{self.name}' samples",
+            DISTRIBUTION: f"the distribution that '{self.name}' samples",
             SCORES: f"'{self.name}', from which an action is chosen,",
         }[self.kind]
 

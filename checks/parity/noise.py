@@ -26,6 +26,7 @@ NOISE_OF = {
 }
 _STREAM_LENGTH = 4093  # A larger draw wraps around. A prime, so that its rows still differ.
 _UNPAIRED = 0
+_NEVER_DRAWN = -15.0  # Logits this far below the best count as equal, however a model masks them.
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ class Stream:
         return f"{ADDED}{self.kind}{self.number}"
 
     @property
-    def probabilities(self) -> str:
-        """The value that holds the distribution that a Multinomial or a Bernoulli draws from."""
-        return f"{self.name}/probabilities"
+    def distribution(self) -> str:
+        """The value that holds a Bernoulli's probabilities, or a Multinomial's logits less the largest."""
+        return f"{self.name}/distribution"
 
     def draw(self, seed: int, run: int) -> np.ndarray:
         random = np.random.default_rng([seed, run, self.number, self.kind == NORMAL])
@@ -161,18 +162,19 @@ class _Replacement:
         return self.op("Add", scaled, self.constant(offset, np.float32))
 
     def bernoulli(self) -> str:
-        probabilities = self.op("Cast", self.node.input[0], to=TensorProto.FLOAT, output=self.probabilities())
+        probabilities = self.op("Cast", self.node.input[0], to=TensorProto.FLOAT, output=self.distribution())
         return self.op("Less", self.noise(probabilities), probabilities)
 
     def categorical(self) -> str:
         """The Gumbel-max trick: argmax(logits - log(-log(u))) is a sample of softmax(logits)."""
         logits = self.op("Cast", self.node.input[0], to=TensorProto.FLOAT)
-        probabilities = self.op("Softmax", logits, axis=1, output=self.probabilities())
-        # Through the probabilities, since noise added to logits of 1e8 would be rounded away.
-        rows = self.op("Reshape", self.op("Log", probabilities), self.constant([0, 1, -1]))
+        rows = self.op("Reshape", logits, self.constant([0, 1, -1]))
+        # A shift of all logits leaves the distribution as it is. Unlike ReduceMax, this pool is alike in all opsets.
+        rows = self.op("Sub", rows, self.op("GlobalMaxPool", rows))
+        self.op("Max", rows, self.constant(_NEVER_DRAWN, np.float32), output=self.distribution())
         repeated = self.op("Tile", rows, self.constant([1, attribute(self.node, "sample_size", 1), 1]))
         gumbel = self.op("Log", self.op("Neg", self.op("Log", self.noise(repeated))))
         return self.op("ArgMax", self.op("Sub", repeated, gumbel), axis=2, keepdims=0)
 
-    def probabilities(self) -> str:
-        return "" if self.stream.number == _UNPAIRED else self.stream.probabilities
+    def distribution(self) -> str:
+        return "" if self.stream.number == _UNPAIRED else self.stream.distribution

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from .decisions import Decision, decisions_behind, explained_by_ties
-from .metrics import OUTPUT, PROBABILITIES, SCORES, Difference
+from .metrics import OUTPUT, DISTRIBUTION, SCORES, Difference
 from .noise import Stream, feed_noise, inline_random_functions, is_random, pair_draws
 from .session import Session
 from .skeleton import ADDED, Feed, Skeleton, node_name, values_read
@@ -39,8 +39,8 @@ class Pair:
         in_both = _produced(first) & _produced(second)
         labels = {name: node_name(node) for node in a.graph.node if is_random(node) for name in node.output}
         for name, stream in draws_a.items():
-            if stream.probabilities in in_both:
-                self.compared[stream.probabilities] = (labels.get(name, name), PROBABILITIES)
+            if stream.distribution in in_both:
+                self.compared[stream.distribution] = (labels.get(name, name), DISTRIBUTION)
         # Only scores of the same name: another export may choose from probabilities where this one has logits.
         scores_b = set(_scores(decisions_behind(second, self.outputs)))
         for name in _scores(decisions_behind(first, self.outputs)):
