@@ -6,7 +6,7 @@ from ....checks.graph import Node, Value
 from ...portable import elementwise, with_rank
 from .. import Declined, Site, rewrite
 from . import safe
-from .broadcast import broadcast
+from .broadcast import Sources, broadcast
 
 BROADCASTING = [
     *("Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Mean", "Sum", "PRelu"),
@@ -41,7 +41,7 @@ def drop_single_operand_node(node: Node, site: Site) -> Value:
 def widen_condition(node: Node, site: Site) -> list[Value | None]:
     """Give the condition of a Where the shape of its result."""
     condition, *choices = (with_rank(site, operand, node.output.rank) for operand in node.operands)
-    return site.copy(node, [broadcast(site, condition, node.output.shape, node), *choices])
+    return site.copy(node, [broadcast(site, condition, node.output.shape, Sources(node)), *choices])
 
 
 @rewrite(ops=["Cast"])

@@ -4,6 +4,8 @@ Repeating a tensor is adding zeros to it, and `Cast(Less(t, t))` gives zeros of 
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 
@@ -13,57 +15,72 @@ from ...portable import product, with_rank
 from . import safe
 
 
-def broadcast(site: Builder, x: Value, shape: Sequence[Dim], before: Node) -> Value:
-    """Expand `x` to `shape`, in the place of the node `before`."""
+@dataclass(frozen=True)
+class Sources:
+    """The run-time tensors that can lend their sizes to the replacement of `node`."""
+
+    node: Node
+    prefer_inputs: bool = True
+    """Nothing can go wrong upstream of an input, but the tensors that the node measures are the exact choice."""
+
+    def __iter__(self) -> Iterator[Value]:
+        graph = self.node.results[0].graph
+        inputs = sorted(graph.inputs, key=lambda value: len(value.known_shape or ()))
+        earlier = (value for node in islice(graph.nodes(), graph.position[self.node]) for value in node.results)
+        for value in chain(inputs if self.prefer_inputs else (), self._measured(), inputs, earlier):
+            if value.known_shape and not value.needs_no_data and not value.is_sampled and 0 not in value.shape:
+                yield value
+
+    def _measured(self) -> Iterator[Value]:
+        pending, seen = [self.node], set()
+        for node in pending:
+            if node.op == "Shape":
+                yield node.input()
+                continue
+            producers = dict.fromkeys(value.producer for value in node.operands if value.needs_no_data)
+            pending += [producer for producer in producers if producer is not None and producer not in seen]
+            seen.update(producers)
+
+
+def broadcast(site: Builder, x: Value, shape: Sequence[Dim], sources: Sources) -> Value:
+    """Expand `x` to `shape`."""
     x = with_rank(site, x, len(shape))
     missing = [1 if own == wanted else wanted for own, wanted in zip(x.shape, shape, strict=True)]
-    if set(missing) <= {1}:
+    return add_zeros(site, x, missing, sources)
+
+
+def add_zeros(site: Builder, x: Value, shape: Sequence[Dim], sources: Sources) -> Value:
+    """`x` plus zeros of `shape`. They are added one axis at a time, which keeps the file small."""
+    if set(shape) <= {1}:
         return x
     floats = safe.to_float(site, x)
-    for zeros in _zeros_by_axis(site, missing, floats.dtype, before):
-        floats = site.op("Add", floats, zeros)
-    return floats if x.is_float else safe.from_float(site, floats, x.dtype)
-
-
-def live_zeros(site: Builder, dim: Dim, dtype: str, before: Node) -> Value:
-    """A run-time tensor of `dim` zeros: one axis has that size, or several together, and the others have size 1."""
-    for source in _sources(before):
-        for axis, size in enumerate(source.shape):
-            if size == dim or dim == 1:
-                return _zeros_like_axis(site, source, axis if size == dim else None, dtype)
-    for source in _sources(before):
-        for axis, size in enumerate(source.shape):
-            if isinstance(dim, Open) and isinstance(size, Open):
-                factor = dim.samples[0] // size.samples[0]
-                if product([size, factor]) == dim:
-                    column = safe.reshape(site, _zeros_like_axis(site, source, axis, dtype), [size, 1])
-                    return site.op("Add", column, np.zeros((1, factor), dtype))
-    raise Unknown(f"no tensor has the dynamic size that '{before.name}' needs")
-
-
-def _zeros_by_axis(site: Builder, shape: Sequence[Dim], dtype: str, before: Node) -> Iterator[Value]:
-    """Zeros that broadcast to `shape` together. One per axis keeps the file small."""
     for axis, dim in enumerate(shape):
         if dim != 1:
-            zeros = (
-                site.constant(np.zeros(dim, dtype)) if isinstance(dim, int) else live_zeros(site, dim, dtype, before)
-            )
-            yield safe.reshape(site, zeros, [dim if other == axis else 1 for other in range(len(shape))])
+            zeros = site.constant(np.zeros(dim), floats.dtype) if isinstance(dim, int) else None
+            zeros = zeros or site.cast(live_zeros(site, dim, sources), floats.dtype)
+            floats = site.op("Add", floats, safe.reshape(site, zeros, [dim if a == axis else 1 for a in range(x.rank)]))
+    return safe.from_float(site, floats, x.dtype)
 
 
-def _zeros_like_axis(site: Builder, source: Value, kept: int | None, dtype: str) -> Value:
+def live_zeros(site: Builder, dim: Dim, sources: Sources) -> Value:
+    """A run-time tensor of `dim` zeros, in some shape."""
+    for source in sources:
+        if dim == 1 and source.shape:
+            return _zeros_along(site, source, None)
+        for axis, size in enumerate(source.shape):
+            if not (isinstance(dim, Open) and isinstance(size, Open)):
+                continue
+            if product([size, factor := dim.samples[0] // size.samples[0]]) == dim:
+                zeros = _zeros_along(site, source, axis)
+                if factor == 1:
+                    return zeros
+                return site.op("Add", safe.reshape(site, zeros, [size, 1]), np.zeros((1, factor), np.float32))
+    raise Unknown(f"no tensor has the dynamic size ({dim}) that is needed")
+
+
+def _zeros_along(site: Builder, source: Value, kept: int | None) -> Value:
     for axis, size in enumerate(source.shape):
         if axis != kept and size != 1:
             source = site.slice(source, axis, 0, 1)
     source = safe.to_float(site, source)
-    return site.cast(site.op("Less", source, source), dtype)
-
-
-def _sources(before: Node) -> Iterator[Value]:
-    """Run-time tensors that exist when `before` runs. Inputs come first: nothing can go wrong upstream of them."""
-    graph = before.results[0].graph
-    earlier = (value for node in graph.nodes()[: graph.position[before]] for value in node.results)
-    for values in (sorted(graph.inputs, key=lambda value: len(value.known_shape or ())), earlier):
-        for value in values:
-            if value.known_shape and not value.needs_no_data and not value.is_sampled and 0 not in value.shape:
-                yield value
+    return site.cast(site.op("Less", source, source), "float32")

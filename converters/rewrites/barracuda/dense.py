@@ -6,7 +6,7 @@ from ....checks.graph import Node, Value
 from ...portable import elementwise, literal, product, with_rank
 from .. import Site, rewrite
 from . import safe
-from .broadcast import broadcast
+from .broadcast import Sources, broadcast
 
 
 @rewrite(ops=["Gemm"])
@@ -43,5 +43,5 @@ def plain_matmul(node: Node, site: Site) -> Value:
         rank = max(left.rank, right.rank)
         left, right = with_rank(site, left, rank), with_rank(site, right, rank)
         stack = [other if one == 1 else one for one, other in zip(left.shape[:-2], right.shape[:-2], strict=True)]
-        result = site.op("MatMul", *(broadcast(site, x, [*stack, *x.shape[-2:]], node) for x in (left, right)))
+        result = site.op("MatMul", *(broadcast(site, x, [*stack, *x.shape[-2:]], Sources(node)) for x in (left, right)))
     return site.cast(safe.reshape(site, result, node.output.shape), node.output.dtype)

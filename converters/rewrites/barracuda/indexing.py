@@ -9,7 +9,7 @@ from ...builder import INT64_MAX
 from ...portable import product
 from .. import Site, rewrite
 from . import safe
-from .broadcast import broadcast
+from .broadcast import Sources, broadcast
 
 
 @rewrite(ops=["Split"])
@@ -91,7 +91,7 @@ def pad_by_concat(node: Node, site: Site) -> Value:
 
 def _border(site: Site, node: Node, x: Value, fill: Value, axis: int, size: int) -> Value:
     shape = [size if other == axis else dim for other, dim in enumerate(x.shape)]
-    return broadcast(site, safe.reshape(site, fill, [1] * x.rank), shape, node)
+    return broadcast(site, safe.reshape(site, fill, [1] * x.rank), shape, Sources(node))
 
 
 @rewrite(ops=["OneHot"])

@@ -17,7 +17,7 @@ from ...splice import Splice
 from .. import Declined, Job, model_rewrite
 from . import safe
 from .arithmetic import BROADCASTING, UNARY
-from .broadcast import broadcast
+from .broadcast import Sources, broadcast
 from .indexing import slice_bounds
 from .reductions import REDUCTIONS
 
@@ -85,7 +85,9 @@ class _Merger(Builder):
     def expanded(self, x: _Tensor, shape: Sequence[Dim]) -> _Tensor:
         for axis, size in enumerate(shape):
             if x.shape[axis] != size:
-                x = self.on_axis(x, axis, lambda v, n=size: broadcast(self, v, [v.dim(0), n, v.dim(2)], self.node))
+                x = self.on_axis(
+                    x, axis, lambda v, n=size: broadcast(self, v, [v.dim(0), n, v.dim(2)], Sources(self.node))
+                )
         return x
 
     def again(self, *inputs: Value | None, **attributes: object) -> Value:

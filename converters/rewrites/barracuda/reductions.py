@@ -29,10 +29,10 @@ def reduce_one_axis_at_a_time(node: Node, site: Site) -> Value:
     x, axes = node.input(), node.ints("axes", 1)
     if not axes and node.attribute("noop_with_empty_axes"):
         return x
-    reduced = reduced(site, node.op, safe.to_float(site, x), axes or range(x.rank))
+    result = reduced(site, node.op, safe.to_float(site, x), axes or range(x.rank))
     if not x.is_float:
-        reduced = safe.from_float(site, safe.truncate(site, reduced) if node.op == "ReduceMean" else reduced, x.dtype)
-    return safe.reshape(site, reduced, node.output.shape)
+        result = safe.from_float(site, safe.truncate(site, result) if node.op == "ReduceMean" else result, x.dtype)
+    return safe.reshape(site, result, node.output.shape)
 
 
 @rewrite(ops=["ArgMax", "ArgMin"])

@@ -4,10 +4,10 @@ import numpy as np
 from onnx import numpy_helper
 
 from ....checks.graph import Node, Open, Value
-from ...portable import product
+from ...portable import product, with_rank
 from .. import Declined, Site, rewrite
 from . import safe
-from .broadcast import broadcast, live_zeros
+from .broadcast import Sources, add_zeros, broadcast, live_zeros
 
 
 @rewrite(ops=["Reshape", "Flatten", "Squeeze", "Unsqueeze"])
@@ -46,7 +46,13 @@ def spell_out_transpose(node: Node, site: Site) -> Value:
 @rewrite(ops=["Expand"])
 def expand_by_adding_zeros(node: Node, site: Site) -> Value:
     """Write Expand as the addition of zeros that have the wanted shape."""
-    return broadcast(site, node.input(), node.output.shape, node)
+    x, target = with_rank(site, node.input(), node.output.rank), node.input(1).as_dims
+    target = (1,) * (x.rank - len(target)) + target
+    # Two inputs may share an open size in name only: one of them can still be fed a single row.
+    may_differ = len(x.graph.inputs) > 1 and any(isinstance(own, Open) and own in target for own in x.shape)
+    pairs = zip(x.shape, target, strict=True)
+    missing = [wanted if own != wanted or (may_differ and isinstance(own, Open)) else 1 for own, wanted in pairs]
+    return add_zeros(site, x, missing, Sources(node, prefer_inputs=not may_differ))
 
 
 @rewrite(ops=["ConstantOfShape"])
@@ -54,7 +60,7 @@ def fill_by_adding_zeros(node: Node, site: Site) -> Value:
     """Write ConstantOfShape as a constant plus zeros that follow the batch."""
     fill = numpy_helper.to_array(node.attribute("value")) if node.attributes else np.zeros(1, np.float32)
     static = [dim if isinstance(dim, int) else 1 for dim in node.output.shape]
-    return broadcast(site, site.constant(np.full(static, fill.item(), fill.dtype)), node.output.shape, node)
+    return broadcast(site, site.constant(np.full(static, fill.item(), fill.dtype)), node.output.shape, Sources(node))
 
 
 @rewrite(ops=["Tile"])
@@ -64,12 +70,12 @@ def tile_by_adding_zeros(node: Node, site: Site) -> Value:
     for axis, count in enumerate(node.input(1).as_dims):
         before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
         if size == 1:
-            x = broadcast(site, x, [*before, count, *after], node)
+            x = broadcast(site, x, [*before, count, *after], Sources(node))
         elif isinstance(count, int):
             x = site.concat([x] * count, axis)
         else:
             outer, inner = product(before), product([size, *after])
-            repeated = broadcast(site, safe.reshape(site, x, [outer, 1, inner]), [outer, count, inner], node)
+            repeated = broadcast(site, safe.reshape(site, x, [outer, 1, inner]), [outer, count, inner], Sources(node))
             x = safe.reshape(site, repeated, [*before, product([count, size]), *after])
     return x
 
@@ -77,14 +83,12 @@ def tile_by_adding_zeros(node: Node, site: Site) -> Value:
 @rewrite(ops=["RandomNormalLike", "RandomUniformLike", "Multinomial"])
 def sample_from_live_tensor(node: Node, site: Site) -> list[Value | None]:
     """Give a random node an input that is computed at run time, so that it draws anew on every step."""
-    x = node.input()
-    if node.op == "Multinomial" or not x.shape:
-        zero = safe.reshape(site, live_zeros(site, 1, x.dtype, node), [1] * x.rank)
-        return site.copy(node, [site.op("Add", zero, x)])
-    seed = next((axis for axis, dim in enumerate(x.shape) if isinstance(dim, Open)), None)
-    start = [dim if axis == seed else 1 for axis, dim in enumerate(x.shape)]
-    zeros = safe.reshape(site, live_zeros(site, 1 if seed is None else x.dim(seed), x.dtype, node), start)
-    return site.copy(node, [broadcast(site, zeros, x.shape, node)])
+    x, sources = node.input(), Sources(node)
+    # Zeros for an open size are computed at run time in any case.
+    is_static = all(isinstance(dim, int) for dim in x.shape)
+    zero = live_zeros(site, 1, sources) if is_static else site.constant(0, "float32")
+    zeros = broadcast(site, safe.reshape(site, site.cast(zero, x.dtype), [1] * x.rank), x.shape, sources)
+    return site.copy(node, [site.op("Add", zeros, x) if node.op == "Multinomial" else zeros])
 
 
 @rewrite(ops=["Shape", "Size"], fallback=True)
@@ -100,7 +104,7 @@ def count_at_run_time(node: Node, site: Site) -> Value:
         if isinstance(dim, int):
             sizes.append(site.constant([dim], "float32"))
         else:
-            ones = safe.reshape(site, site.op("Add", live_zeros(site, dim, "float32", node), 1), [1, dim])
+            ones = safe.reshape(site, site.op("Add", live_zeros(site, dim, Sources(node)), 1), [1, dim])
             sizes.append(safe.reshape(site, site.reduce("ReduceSum", ones, [1]), [1]))
     counted = site.concat(sizes, 0)
     if node.op == "Size":
