@@ -10,7 +10,7 @@ from ..graph import Graph
 from ..text import first_few
 from .pair import Pair, Tally
 from .providers import choose_providers, provider_notes
-from .reference import OWN_SOURCE, Case, read_reference, require_certain_output
+from .reference import OWN_SOURCE, Case, Stored, read_reference, require_certain_output
 from .report import Contest, Report, Runner
 from .settings import Settings
 from .sizing import Sizing
@@ -52,10 +52,11 @@ def compare_against(graph: Graph, path: Path, settings: Settings) -> Report:
 
 
 def _saved_outputs(case: Case, names: list[str], results: Feed) -> Feed:
-    saved = {}
-    for name in names:
-        if name in case.outputs:
-            array, shape = case.outputs[name].in_onnx_order(results[name].ndim), results[name].shape
-            # A runtime may add or drop axes of size 1.
-            saved[name] = array.reshape(shape) if np.squeeze(array).shape == np.squeeze(results[name]).shape else array
-    return saved
+    return {name: _like(case.outputs[name], results[name]) for name in names if name in case.outputs}
+
+
+def _like(stored: Stored, result: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        saved = stored.in_onnx_order(result.ndim).astype(np.float32 if result.dtype.kind == "f" else np.float64)
+    # A runtime may add or drop axes of size 1.
+    return saved.reshape(result.shape) if saved.squeeze().shape == result.squeeze().shape else saved
