@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .findings import Effect, Finding, Severity
 from .graph import Graph
-from .releases import Target, releases
+from .releases import Target, described_targets
 from .rules import Hit, Runtime, uncertainty
 from .rules.registry import Rule, Undecided, rules
 
@@ -50,11 +50,10 @@ def first_release_free_of(fault: Fault, graph: Graph, target: Target) -> str | N
     if fault.rule.check is None or fault.severity is Severity.NOTE or target.is_agents_trait(fault.rule.id):
         return None
     nodes = {hit.node for hit in fault.hits}
-    for release in releases():
-        if release.evidence != "nearest" and release.order > target.release.order:
-            later = Target(release, backend=target.backend)
-            if not any(hit.node in nodes for hit in _apply(fault.rule, graph, later)):
-                return release.name
+    for later in described_targets(target.backend):
+        is_later = later.release.order > target.release.order
+        if is_later and not any(hit.node in nodes for hit in _apply(fault.rule, graph, later)):
+            return later.name
     return None
 
 

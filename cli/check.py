@@ -13,6 +13,7 @@ from ..checks.unity.project import absolute, enclosing_project, find_project, re
 from . import options
 from .check_report import print_report
 from .ci_formats.wording import Json
+from .html import print_page
 from .targets_in_use import config_around
 
 
@@ -32,7 +33,7 @@ Examples:
 @click.option("--diff", is_flag=True, help="Show what --fix would change, and change nothing.")
 @click.option("--config", "config_path", type=click.Path(path_type=Path), help="Default: the nearest mlcheck.toml.")
 @click.option("-v", "--verbose", is_flag=True, help="Show notes, and every agent's sensors beside its model's inputs.")
-@options.format_option("github", "sarif", "junit", "markdown")
+@options.format_option("github", "sarif", "junit", "markdown", "html")
 @options.jobs_option
 def check(
     project: Path,
@@ -85,12 +86,14 @@ def _locate(start: Path, config_path: Path | None) -> tuple[Path, Config]:
 
 
 def _print(report: Json, output_format: str, verbose: bool) -> None:
-    from .ci_formats import github, junit, markdown, sarif
+    from .ci_formats import github, junit, markdown, sarif, wording
 
     if output_format == "text":
         print_report(report, verbose=verbose)
     elif output_format == "json":
         options.print_json(report)
+    elif output_format == "html":
+        print_page("check", report=report, wording=wording)
     else:
         module = {"github": github, "junit": junit, "markdown": markdown, "sarif": sarif}[output_format]
         click.echo(module.render(report).encode(), nl=False)

@@ -12,7 +12,7 @@ from ..checks.parity.settings import ATOL, RTOL, Settings
 from ..checks.releases import Target, resolve_target
 from . import options
 from .compare_files import Order, compare_files
-from .compare_report import print_comparison
+from .compare_report import print_comparison, print_comparison_page
 from .jobs import run_each
 from .options import Exit
 from .targets_in_use import default_targets
@@ -95,7 +95,7 @@ Examples:
     metavar="SECONDS",
     help=f"When to give up. Default: {limits.SECONDS_PER_FILE}.",
 )
-@options.format_option()
+@options.format_option("html")
 @click.option("--jobs", type=click.IntRange(min=0), envvar="MLCHECK_JOBS", hidden=True)
 def compare(
     a: Path,
@@ -139,6 +139,8 @@ def compare(
         raise report
     if output_format == "json":
         options.print_json(report)
+    elif output_format == "html":
+        print_comparison_page(report)
     else:
         print_comparison(report)
     raise SystemExit(Exit.FINE if report["verdict"] == "match" else Exit.FOUND)

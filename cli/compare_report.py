@@ -1,9 +1,10 @@
-"""The terminal report of `compare`, drawn from its JSON report."""
+"""The reports of `compare`, drawn from its JSON report."""
 
 import math
 from typing import Any
 
 from ..checks.text import counted, first_few
+from .html import print_page
 from .terminal import say, say_rows
 
 Json = dict[str, Any]
@@ -20,7 +21,7 @@ def print_comparison(report: Json) -> None:
     if report["timings"]:
         say()
         _print_timings(report["timings"])
-    remarks = [*_remarks(report), *(("note", note) for note in report["notes"])]
+    remarks = _remarks(report)
     if remarks:
         say()
     for severity, remark in remarks:
@@ -29,6 +30,11 @@ def print_comparison(report: Json) -> None:
     if report["saved_reference"]:
         say(report["saved_reference"], label="saved: ", style="bold", wrap=False)
     say(_conclusion(report), label=f"{report['verdict']}: ", style=report["verdict"])
+
+
+def print_comparison_page(report: Json) -> None:
+    wording = {"conclusion": _conclusion(report), "remarks": _remarks(report), "passing_tolerance": _passing_tolerance}
+    print_page("compare", report=report, **wording)
 
 
 def _print_setting(report: Json) -> None:
@@ -156,7 +162,7 @@ def _remarks(report: Json) -> list[tuple[str, str]]:
             remarks.append(
                 ("note", f"With cuda, {counted(len(left), 'node')} of {label} ran on the CPU: {first_few(left)}.")
             )
-    return list(dict.fromkeys(remarks))
+    return [*dict.fromkeys(remarks), *(("note", note) for note in report["notes"])]
 
 
 def _conclusion(report: Json) -> str:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from typing import TYPE_CHECKING
 
 import click
 
 from ..checks.errors import InputError, did_you_mean
-from ..checks.releases import Target, agents_releases, ml_agents_target, releases
+from ..checks.releases import agents_releases, described_targets, ml_agents_target, span_names
 from . import options
 from .terminal import say, say_rows
 
@@ -82,14 +81,12 @@ def _plain(message: str) -> str:
 
 
 def _applies_to(rule: Rule) -> str:
-    described = [Target(release) for release in releases() if release.evidence != "nearest"]
-    if described[0].is_agents_trait(rule.id):
-        described = [ml_agents_target(known.version) for known in agents_releases()]
+    targets = described_targets()
+    if targets[0].is_agents_trait(rule.id):
+        targets = [ml_agents_target(known.version) for known in agents_releases()]
     elif rule.check is None:
         return "every release"
-    runs = itertools.groupby(described, lambda one: one.has(rule.id) and (one.agents is not None or one.family))
-    spans = [[target.agents or target.release for target in run] for applies, run in runs if applies]
-    return ", ".join(span[0].name + (f" to {span[-1].version}" if len(span) > 1 else "") for span in spans)
+    return ", ".join(span_names([target for target in targets if target.has(rule.id)]))
 
 
 def _facts(rule: Rule) -> dict[str, str]:

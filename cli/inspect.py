@@ -8,14 +8,16 @@ import click
 
 from ..checks.errors import InputError
 from ..checks.findings import Verdict
-from ..checks.releases import Target, releases, resolve_target
+from ..checks.releases import Target, described_targets, resolve_target
 from ..checks.text import counted
 from . import options
 from .discovery import find_models
+from .html import print_page
 from .inspect_report import print_inspection
 from .inspection import Inspection, inspect_model
 from .jobs import run_each
 from .options import Exit
+from .release_table import causes, operator_support, stretches
 from .sources import load_source
 from .targets_in_use import default_targets
 from .terminal import complain, say
@@ -40,7 +42,7 @@ Examples:
 @options.target_option
 @options.backend_option
 @options.fail_on_option
-@options.format_option()
+@options.format_option("html")
 @options.jobs_option
 def inspect(
     paths: tuple[Path, ...],
@@ -62,6 +64,8 @@ def inspect(
     results = list(zip(requests, run_each(_inspect, requests, jobs), strict=True))
     if output_format == "json":
         options.print_json({"models": [_entry(request.path, result) for request, result in results]})
+    elif output_format == "html":
+        print_page("inspect", models=[_page_entry(request.path, result) for request, result in results])
     else:
         _print(results)
     if any(isinstance(result, InputError) for _, result in results):
@@ -70,8 +74,7 @@ def inspect(
 
 
 def _inspect(request: Request) -> Inspection:
-    described = [release for release in releases() if release.evidence != "nearest"]
-    targets = request.targets or [Target(release, backend=request.backend) for release in described]
+    targets = request.targets or described_targets(request.backend)
     return inspect_model(load_source(request.path), targets)
 
 
@@ -79,6 +82,13 @@ def _entry(path: Path, result: Inspection | InputError) -> dict[str, object]:
     if isinstance(result, InputError):
         return {"path": str(path), "error": str(result), "targets": []}
     return {"path": str(path), "error": None, **result.as_json()}
+
+
+def _page_entry(path: Path, result: Inspection | InputError) -> dict[str, object]:
+    if isinstance(result, InputError):
+        return _entry(path, result)
+    merged = {"stretches": stretches(result.targets), "causes": causes(path, result.targets)}
+    return {**_entry(path, result), **merged, "support": operator_support(result)}
 
 
 def _verdicts(results: list[tuple[Request, Inspection | InputError]]) -> list[Verdict]:

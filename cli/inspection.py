@@ -39,6 +39,10 @@ class Judgement:
     def verdict(self) -> Verdict:
         return verdict_of(finding.severity for finding in self.findings)
 
+    @property
+    def blockers(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity is not Severity.NOTE]
+
     def as_json(self) -> dict[str, Any]:
         return {
             "target": self.target.name,
@@ -61,6 +65,8 @@ class Inspection:
     outputs: list[Port]
     operators: dict[str, int]
     targets: list[Judgement]
+    neighbourhoods: dict[str, dict[str, Any]]
+    """The nodes around the first node of each finding, by its name."""
 
     def as_json(self) -> dict[str, Any]:
         ports = {"inputs": list(map(asdict, self.inputs)), "outputs": list(map(asdict, self.outputs))}
@@ -71,10 +77,13 @@ def inspect_model(model: ModelFile, targets: Sequence[Target]) -> Inspection:
     from collections import Counter
 
     from ..checks.graph import Graph
+    from ..checks.graph.neighbourhood import neighbourhood
     from ..checks.model_file import all_nodes
 
     graph = Graph(model.proto, model.folder)
     operators = dict(sorted(Counter(str(node.op_type) for node in all_nodes(model.proto)).items()))
+    judgements = [_judge(graph, target, list(operators)) for target in targets]
+    named = {finding.nodes[0] for judgement in judgements for finding in judgement.findings if finding.nodes}
     return Inspection(
         producer=f"{model.proto.producer_name} {model.proto.producer_version}".strip(),
         opset=graph.opset,
@@ -82,7 +91,8 @@ def inspect_model(model: ModelFile, targets: Sequence[Target]) -> Inspection:
         inputs=[_port(value) for value in graph.inputs],
         outputs=[_port(value) for value in graph.outputs],
         operators=operators,
-        targets=[_judge(graph, target, list(operators)) for target in targets],
+        targets=judgements,
+        neighbourhoods={node.name: asdict(neighbourhood(node)) for node in graph.nodes() if node.name in named},
     )
 
 

@@ -59,10 +59,6 @@ def releases() -> list[Release]:
     return [describe_release(family, version) for family in FAMILIES for version in _versions(family)]
 
 
-def measured_releases() -> list[Release]:
-    return [release for release in releases() if release.evidence == "measured"]
-
-
 @cache
 def agents_releases() -> list[AgentsRelease]:
     """Every known ML-Agents release, oldest first."""

@@ -1,5 +1,7 @@
 """A target: one runtime release, on a back end, perhaps under a release of ML-Agents."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -87,6 +89,25 @@ def ml_agents_target(version: str, runtime: Release | None = None) -> Target:
     if agents.version != version:
         agents = AgentsRelease(version, agents.runtime, runtime_assumed=True)
     return Target(runtime or resolve_target(agents.runtime).release, agents)
+
+
+def described_targets(backend: str = "cpu") -> list[Target]:
+    """Every runtime release that has facts of its own, oldest first."""
+    return [Target(release, backend=backend) for release in releases() if release.evidence != "nearest"]
+
+
+def span_names(targets: Sequence[Target]) -> list[str]:
+    """Their names, with each run of neighbouring releases as one: `sentis-2.1.0 to 2.3.0`."""
+    lines = [[target.name for target in described_targets() if target.family == family] for family in FAMILIES]
+    lines.append([agents.name for agents in agents_releases()])
+    successors = {name: after for line in lines for name, after in itertools.pairwise(line)}
+    runs: list[list[Target]] = []
+    for target in targets:
+        if runs and successors.get(runs[-1][-1].name) == target.name:
+            runs[-1].append(target)
+        else:
+            runs.append([target])
+    return [run[0].name + (f" to {(run[-1].agents or run[-1].release).version}" if run[1:] else "") for run in runs]
 
 
 def _complete(name: str, typed: str) -> str | None:
