@@ -1,0 +1,120 @@
+"""Neighbouring layers that the optimiser merges into one that computes something else."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...graph import Graph, Value
+from .. import Effect, Hit, Runtime, graph_rule
+from .declare import ASSERTION, NOT_IN_DICTIONARY
+from .importer.folding import is_known, is_single, per_graph
+from .importer.layer import Layer
+from .importer.linear import constant_operand, is_padded
+from .importer.network import network
+
+
+@graph_rule("conv-fused-wrongly", effect=Effect.WRONG_OUTPUT, says=["Index was outside the bounds of the array"])
+def conv_fused_wrongly(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """A convolution absorbs a neighbour that does not fit into its weights.
+
+    A constant that is added before a padded convolution moves into the bias, and so reaches the padding too. A
+    constant that varies along the width is applied per channel if the two sizes are equal. Merging fails outright
+    for grouped convolutions and for automatic padding.
+
+    Divide by 1 between the two nodes: the optimiser does not look past that.
+    """
+    for fusion in network(graph).fusions:
+        first, second = fusion.first, fusion.second
+        between = {"node": second, "value": next(value for value in second.operands if not is_known(value))}
+        match fusion.kinds:
+            case ("Add" | "Mul", "Conv") | ("Conv", "Add" | "Mul"):
+                constant = constant_operand(second if first.op == "Conv" else first)
+                if not is_single(constant):
+                    yield Hit("a constant that varies along the width is merged into a Conv's channels", **between)
+                elif fusion.kinds[0] == "Add" and is_padded(second):
+                    yield Hit(
+                        "a constant added before a padded Conv is merged into it, and reaches the padding", **between
+                    )
+            case ("BatchNormalization", "DepthwiseConv") if second.output.dim(1) != second.input().dim(1):
+                message = "merging a BatchNormalization into a grouped Conv fails"
+                yield Hit(message, effect=Effect.IMPORT_ERROR, **between)
+            case ("Conv", "Conv") if first.attribute("auto_pad", "").startswith("SAME"):
+                yield Hit("merging two Convs fails where the first has auto_pad", effect=Effect.IMPORT_ERROR, **between)
+            case ("Conv", "Conv") if first.output.rank == 3 and first.attribute("strides", [1])[0] > 1:
+                if second.input(1).dim(2) != 1:
+                    yield Hit("two 1-D Convs are merged without the stride of the first", **between)
+
+
+@graph_rule("constants-fused-across-ranks", effect=Effect.RUN_ERROR, says=[ASSERTION])
+def constants_fused_across_ranks(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """Two Adds or two Muls in a row have constants of different rank.
+
+    The optimiser combines the constants, lined up by their first axes instead of their last.
+
+    Give both constants the same rank.
+    """
+    for fusion in network(graph).fusions:
+        if fusion.kinds in (("Add", "Add"), ("Mul", "Mul")):
+            lower, higher = sorted(map(constant_operand, (fusion.first, fusion.second)), key=lambda value: value.rank)
+            if lower.rank < higher.rank and not is_single(lower):
+                message = f"the constants of two {fusion.kinds[0]} nodes differ in rank, and are combined wrongly"
+                yield from (Hit(message, node, constant_operand(node)) for node in (fusion.first, fusion.second))
+
+
+@dataclass(frozen=True)
+class _BiasedMatMul:
+    product: Layer
+    weights: Value
+    offset: Layer
+    bias: Value
+
+
+@per_graph
+def _biased_matmuls(graph: Graph) -> list[_BiasedMatMul]:
+    """Each rank-3 MatMul with a constant that becomes one layer with the Add or Sub that follows."""
+    net, found = network(graph), []
+    for layer in net.layers:
+        if layer.kind != "MatMul" or not any(map(is_known, layer.inputs)) or layer.output.is_output:
+            continue
+        readers = net.readers.get(layer.output, [])
+        if len(readers) != 1 or readers[0].kind not in ("Add", "Sub") or readers[0].output.is_output:
+            continue
+        bias = next((value for value in readers[0].inputs if value is not layer.output), None)
+        if bias is None or not is_known(bias) or layer.inputs[0].rank != 3 or layer.inputs[1].rank > 2:
+            continue
+        if bias.rank <= 1 or (bias.rank < readers[0].output.rank and not is_single(bias)):
+            found.append(_BiasedMatMul(layer, next(filter(is_known, layer.inputs)), readers[0], bias))
+    return found
+
+
+@graph_rule("matmul-bias-fused-wrongly", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
+def matmul_bias_fused_wrongly(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """A constant after a rank-3 MatMul is taken for its bias, and is not one.
+
+    The optimiser merges the two nodes, and then adds the constant along the last axis: also where it was to be
+    subtracted, and where it runs along another axis.
+
+    Give the constant rank 3.
+    """
+    for fused in _biased_matmuls(graph):
+        if fused.offset.kind == "Sub":
+            message = "a constant that is subtracted after a rank-3 MatMul is added instead"
+        elif any(size != 1 for size in fused.bias.shape[:-1]) or fused.weights is fused.product.inputs[0]:
+            message = "a constant that is added after a rank-3 MatMul is applied along the wrong axis"
+        else:
+            continue
+        yield Hit(message, fused.offset.node, fused.bias)
+
+
+@graph_rule("matmul-weights-shared", effect=Effect.RUN_ERROR, says=[NOT_IN_DICTIONARY])
+def matmul_weights_shared(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """The weights of a rank-3 MatMul with a bias are also used elsewhere.
+
+    The optimiser moves them into the merged layer and deletes the original, which the other node still asks for.
+
+    Give each node its own copy, or reshape to rank 2 and use Gemm.
+    """
+    merged = {fused.product for fused in _biased_matmuls(graph)}
+    for fused in _biased_matmuls(graph):
+        if not fused.weights.is_output and not merged.issuperset(network(graph).readers[fused.weights]):
+            message = "the weights of a rank-3 MatMul are deleted although another node uses them"
+            yield Hit(message, fused.product.node, fused.weights)

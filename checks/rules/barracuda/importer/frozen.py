@@ -1,0 +1,123 @@
+"""What follows from the importer taking every batch size to be 1."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from ....graph import Graph, Node, Value
+from ..declare import ASSERTION, CANNOT_RESHAPE, OFF_AXIS
+from .folding import ELEMENTWISE, folding, per_graph, sizing_inputs, used_nodes
+
+
+class _State(Enum):
+    ONE_ROW = auto()
+    """It has the size that it would have for one agent."""
+    REGROUPED = auto()
+    """It has all its elements, but the batch went into the axis that was given as -1."""
+    UNDERSTATED = auto()
+    """It is right, but the shape check before each run takes it for smaller."""
+    NUMBER = auto()
+    """Its elements were computed from the batch size."""
+
+
+@dataclass(frozen=True)
+class Harm:
+    operand: Value | None
+    error: str | None
+    """Unity's message, or None if the result is silently wrong."""
+
+
+@dataclass(frozen=True)
+class _Taint:
+    state: _State
+    origin: Node
+    operand: Value | None
+
+
+@per_graph
+def frozen_sizes(graph: Graph) -> dict[Node, Harm]:
+    """The nodes whose frozen size goes on to spoil an output."""
+    return _Tracker(graph).run()
+
+
+def _is_open(value: Value) -> bool:
+    return not all(isinstance(size, int) for size in value.shape)
+
+
+class _Tracker:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.known = graph, folding(graph).known
+        self.taints: dict[Value, _Taint] = {}
+        self.harms: dict[Node, Harm] = {}
+
+    def run(self) -> dict[Node, Harm]:
+        if not self.graph.nodes("Shape", "Expand"):
+            return {}
+        used = used_nodes(self.graph)
+        for node in self.graph.nodes():
+            if node in used and (taint := self._visit(node)):
+                self.taints.update(dict.fromkeys(node.results, taint))
+        for value in self.graph.outputs:
+            if (taint := self.taints.get(value)) and taint.state is not _State.UNDERSTATED:
+                self._harm(taint)
+        return self.harms
+
+    def _harm(self, taint: _Taint, error: str | None = None) -> None:
+        self.harms.setdefault(taint.origin, Harm(taint.operand, error))
+
+    def _visit(self, node: Node) -> _Taint | None:
+        if node.op == "Shape":
+            is_frozen = node.output in self.known and not node.output.is_constant
+            return _Taint(_State.NUMBER, node, None) if is_frozen else None
+        sizes = sizing_inputs(node)
+        data = [value for value in node.operands if value not in sizes]
+        tainted = [self.taints[value] for value in data if value in self.taints]
+        frozen = next((value for value in sizes if value in self.taints and not value.is_constant), None)
+        if frozen is not None:
+            return self._sized(node, frozen, tainted[0] if tainted else None)
+        if not tainted:
+            return None
+        if node.output in self.known:
+            return None if node.output.is_constant else min(tainted, key=lambda taint: taint.state is _State.NUMBER)
+        return self._passed(node, data, tainted)
+
+    def _sized(self, node: Node, size: Value, inherited: _Taint | None) -> _Taint | None:
+        """A node whose size is frozen."""
+        own = _Taint(_State.ONE_ROW, node, size)
+        if node.op == "ConstantOfShape" or (node.op == "Tile" and not _is_open(node.input())):
+            return own
+        if inherited is not None and inherited.state is _State.ONE_ROW:
+            return inherited
+        match node.op:
+            case "Expand":
+                return _Taint(_State.UNDERSTATED, node, size) if _is_open(node.input()) else own
+            case "Resize" if all(isinstance(entry, int) for entry in size.as_dims[2:]):
+                return inherited
+            case "Reshape" if -1 in size.as_dims:
+                return _Taint(_State.REGROUPED, node, size)
+        self._harm(own, CANNOT_RESHAPE if node.op == "Reshape" else None)
+        return None
+
+    def _passed(self, node: Node, data: list[Value], tainted: list[_Taint]) -> _Taint | None:
+        """A node that runs, and reads something that is not as it should be."""
+        is_mixed = any(value not in self.taints and _is_open(value) for value in data)
+        kept = None
+        for taint in tainted:
+            if taint.state is _State.NUMBER:
+                operand = next(value for value in data if self.taints.get(value) is taint)
+                self._harm(_Taint(taint.state, node, operand))
+            elif taint.state is _State.REGROUPED:
+                if node.op in ELEMENTWISE and not is_mixed and all(map(self._spans_no_axis, data)):
+                    kept = taint
+                elif node.op != "Reshape" or 0 in node.input(1).as_dims:
+                    self._harm(taint, ASSERTION if node.op in ("Gemm", "MatMul") else None)
+            elif is_mixed and node.op not in ELEMENTWISE and node.op != "MatMul":
+                if node.op == "Concat" or taint.state is _State.ONE_ROW:
+                    self._harm(taint, OFF_AXIS if node.op == "Concat" else ASSERTION)
+            elif not is_mixed and _is_open(node.output):
+                kept = kept if kept and kept.state is _State.UNDERSTATED else taint
+            elif not is_mixed and taint.state is _State.ONE_ROW and node.op in ("ReduceProd", "ReduceSum"):
+                self._harm(taint)
+        return kept
+
+    def _spans_no_axis(self, value: Value) -> bool:
+        return value in self.taints or all(size == 1 for size in value.shape)

@@ -1,0 +1,219 @@
+"""Following each axis through the imported layers, to find those that look for it in the wrong slot.
+
+A misplaced axis is not yet a fault: an elementwise layer does not care, and a later one may put it right by luck.
+So a tensor carries the cause of its misplacement, which is reported where it first does harm.
+"""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from ....graph import Graph, Node, Value
+from ... import Runtime, per_runtime
+from .folding import BROADCASTS, ELEMENTWISE, is_known, is_single
+from .guess import guess_layout
+from .layer import Layer
+from .network import network
+from .slots import SLOTS, Placement, is_in_order, permuted, placed, slots_for, to_onnx_order, usual_placement
+from .transposes import aligning, join_transposes, main_permutation, reduced_axes
+
+_ALWAYS_CHANNELS_FIRST = frozenset(
+    {"AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "DepthToSpace", "DepthwiseConv", "LRN", "LSTM"}
+    | {"GlobalAveragePool", "GlobalMaxPool", "InstanceNormalization", "MaxPool", "OneHot", "SpaceToDepth"}
+)
+_ALONG_ONE_AXIS = frozenset({"Concat", "Gather", "LogSoftmax", "Reduce", "Softmax"})
+
+
+class Reason(Enum):
+    GUESS = auto()
+    JOIN = auto()
+    SQUEEZE = auto()
+    BROADCAST = auto()
+
+
+@dataclass(frozen=True)
+class Cause:
+    reason: Reason
+    node: Node
+    value: Value | None = None
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    placement: Placement
+    cause: Cause | None
+    """Why it is not simply channels-first."""
+
+
+@dataclass
+class Placements:
+    harmed: dict[Cause, Layer | None] = field(default_factory=dict)
+    """Each cause that does harm, with the first layer that suffers; None for an output of the model."""
+    in_onnx_order: set[Value] = field(default_factory=set)
+    """Inputs and outputs whose last axis, not axis 1, lies in Barracuda's channels."""
+
+
+@per_runtime
+def follow_axes(graph: Graph, runtime: Runtime) -> Placements:
+    return _Follower(graph, runtime).run()
+
+
+class _Follower:
+    def __init__(self, graph: Graph, runtime: Runtime) -> None:
+        self.graph, self.runtime = graph, runtime
+        self.guess = guess_layout(graph, runtime)
+        self.drifts = join_transposes(graph, runtime).drifts if runtime.has("transposes-joined-wrongly") else {}
+        self.unusual: dict[Value, _Tensor] = {}
+        self.found = Placements()
+
+    def run(self) -> Placements:
+        net = network(self.graph)
+        for value, switch in self.guess.channels_last.items():
+            if value not in net.producer:
+                self.unusual[value] = _Tensor(usual_placement(value, True), Cause(Reason.GUESS, switch))
+        for layer in net.layers:
+            if self._needs_a_look(layer) and (result := self._apply(layer)).placement != usual_placement(layer.output):
+                self.unusual[layer.output] = result
+        for value in (*self.graph.inputs, *self.graph.outputs):
+            if (tensor := self.unusual.get(value)) is None or tensor.placement == usual_placement(value):
+                continue
+            if tensor.placement == usual_placement(value, True):
+                self.found.in_onnx_order.add(value)
+            if tensor.cause and (value not in self.found.in_onnx_order or tensor.cause.reason is not Reason.GUESS):
+                self.found.harmed.setdefault(tensor.cause, None)
+        return self.found
+
+    def _needs_a_look(self, layer: Layer) -> bool:
+        if layer in self.guess.deleted or layer.output in self.guess.channels_last:
+            return True
+        if any(value in self.unusual or (layer, value) in self.drifts for value in layer.inputs):
+            return True
+        if layer.kind in BROADCASTS:
+            return any(0 < value.rank < layer.output.rank and not is_single(value) for value in layer.inputs)
+        return layer.kind in ("Gather", "Squeeze", "Unsqueeze")
+
+    def _apply(self, layer: Layer) -> _Tensor:
+        switch = self.guess.channels_last.get(layer.output)
+        is_last = switch is not None and layer.kind not in _ALWAYS_CHANNELS_FIRST
+        tensors = [self._read(layer, value, is_last) for value in layer.inputs]
+        by_guess = Cause(Reason.GUESS, switch) if switch else None
+        if layer in self.guess.deleted:
+            placement, by_guess = _skipped(layer, tensors[0].placement), Cause(Reason.GUESS, layer.node)
+        elif is_last and not self._works_channels_last(layer):
+            placement = None
+        else:
+            placement = self._computed(layer, [tensor.placement for tensor in tensors], is_last)
+        cause = self._cause(layer, tensors, is_last) or by_guess
+        if placement is not None:
+            return _Tensor(placement, cause or Cause(Reason.SQUEEZE, layer.node))
+        if cause is not None:
+            self.found.harmed.setdefault(cause, layer)
+        return _Tensor(usual_placement(layer.output, is_last), by_guess or cause)
+
+    def _read(self, layer: Layer, value: Value, is_last: bool) -> _Tensor:
+        tensor = self.unusual.get(value) or _Tensor(usual_placement(value), None)
+        if (layer, value) in self.drifts:
+            drift, node = self.drifts[layer, value]
+            if (placement := permuted(tensor.placement, drift)) != tensor.placement:
+                tensor = _Tensor(placement, Cause(Reason.JOIN, node, value))
+        if is_known(value) and layer.kind in ("Add", "Div", "Mul", "Sub") and value not in self.unusual:
+            tensor = _Tensor(usual_placement(value, is_last), None)  # the layer's own copy
+        if layer.kind in BROADCASTS and value.rank < layer.output.rank:
+            was_right = tensor.placement == usual_placement(value, is_last)
+            placement = permuted(tensor.placement, aligning(layer, value, is_last, self.runtime) or SLOTS)
+            placement = ("",) * (layer.output.rank - value.rank) + placement
+            cause = Cause(Reason.BROADCAST, layer.node, value) if was_right and not is_last else tensor.cause
+            tensor = _Tensor(placement, cause)
+        return tensor
+
+    def _cause(self, layer: Layer, tensors: list[_Tensor], is_last: bool) -> Cause | None:
+        """The cause of the first operand that is not where the layer expects it, else any that came from the guess."""
+        for tensor in tensors:
+            expected = slots_for(len(tensor.placement), is_last)
+            if any(slots not in ("", slot) for slots, slot in zip(tensor.placement, expected, strict=True)):
+                return tensor.cause
+        return None
+
+    def _computed(self, layer: Layer, inputs: list[Placement], is_last: bool) -> Placement | None:
+        """Where the result lies; None if it is wrong."""
+        usual = usual_placement(layer.output, is_last)
+        if layer.kind in ELEMENTWISE or layer.kind == "Copy":
+            return _overlaid(inputs if layer.kind in BROADCASTS else inputs[:1])
+        if layer.kind in ("Dense", "Multinomial"):
+            is_flat = inputs[0][:1] in ((), ("",), ("N",)) and "N" not in "".join(inputs[0][1:])
+            return usual if is_flat and is_in_order(inputs[0]) else None
+        if layer.kind == "Flatten" and is_last:
+            return _skipped(layer, inputs[0])
+        if layer.kind in ("Flatten", "Reshape"):
+            order = SLOTS if is_last else to_onnx_order(layer.inputs[0].rank)
+            return usual if is_in_order(inputs[0], order) else None
+        permutation = main_permutation(layer, is_last, self.runtime) or SLOTS
+        if layer.kind in ("Squeeze", "Transpose", "Unsqueeze"):
+            skipped = _skipped(layer, inputs[0])
+            return skipped and permuted(skipped, permutation)
+        if layer.kind in _ALONG_ONE_AXIS and (layer.kind != "Gather" or layer.inputs[1].rank <= 1):
+            placement = _along_axes(layer, inputs, is_last)
+            return placement and permuted(placement, permutation)
+        is_expected = inputs == [usual_placement(value, is_last) for value in layer.inputs]
+        return usual if is_expected else None
+
+    def _works_channels_last(self, layer: Layer) -> bool:
+        """Whether the importer converts this kind of layer for the channels-last parts of a graph."""
+        rank = layer.inputs[0].rank if layer.inputs else 0
+        match layer.kind:
+            case "MatMul":
+                ranks = {value.rank for value in layer.inputs}
+                return ranks == {2} or (ranks == {4} and self.runtime.has("converts-channels-last-matmul"))
+            case "Expand" | "Tile":
+                return rank == layer.output.rank == 4
+            case "Transpose" | "Gather" if self.runtime.has("layout-guess-scans"):
+                return layer.kind == "Transpose" and rank == 4
+            case "Pad":
+                return self.runtime.has("pads-any-axis") and rank == 4
+            case "Resize" | "Upsample" | "TopK":
+                return False
+            case kind if kind in _ALONG_ONE_AXIS and rank > 2:
+                axes = layer.node.ints("axes", 1) if kind == "Reduce" else None
+                return min(axes or [layer.node.attribute("axis", 0)]) >= 0
+        return True
+
+
+def _overlaid(inputs: list[Placement]) -> Placement | None:
+    """The placement of a broadcast: each axis in the same slots in all operands, and no two in one."""
+    per_axis = [set(slots) - {""} for slots in zip(*inputs, strict=True)]
+    taken = "".join(slots for choices in per_axis for slots in choices)
+    if any(len(choices) > 1 for choices in per_axis) or len(set(taken)) < len(taken):
+        return None
+    return tuple("".join(choices) for choices in per_axis)
+
+
+def _skipped(layer: Layer, source: Placement) -> Placement | None:
+    """Where the result of a layer that only rearranges would lie, if nothing were moved."""
+    if layer.kind == "Transpose":
+        return tuple(source[axis] for axis in layer.node.attribute("perm", range(len(source))[::-1]))
+    if layer.kind == "Flatten":
+        return ("".join(source[:1]), "".join(source[1:]))
+    before, after = layer.inputs[0].shape, layer.output.shape
+    if [size for size in before if size != 1] != [size for size in after if size != 1]:
+        return None
+    occupied = (slots for slots, size in zip(source, before, strict=True) if size != 1)
+    return tuple("" if size == 1 else next(occupied) for size in after)
+
+
+def _along_axes(layer: Layer, inputs: list[Placement], is_last: bool) -> Placement | None:
+    """The result of a layer that cares only for the slots of the axes that it works along."""
+    node, rank = layer.node, layer.inputs[0].rank
+    if rank == 0:
+        return ("",) * layer.output.rank
+    default = 1 if layer.kind.endswith("Softmax") else 0
+    axes = reduced_axes(node) if layer.kind == "Reduce" else [node.attribute("axis", default) % rank]
+    overlaid = _overlaid(inputs if layer.kind == "Concat" else inputs[:1])
+    if overlaid is None:
+        return None
+    slots, expected = list(overlaid), slots_for(rank, is_last)
+    for axis in axes:
+        if slots[axis] != expected[axis] and (slots[axis] or expected[axis] in "".join(slots)):
+            return None
+        slots[axis] = expected[axis]
+    if layer.output.rank < rank:
+        slots = [slot for axis, slot in enumerate(slots) if axis not in axes]
+    return placed(layer.output.shape, slots)

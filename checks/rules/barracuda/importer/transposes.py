@@ -1,0 +1,166 @@
+"""The permutations that converting to channels-last adds, and what joining neighbouring ones does to other readers."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ....graph import Graph, Node, Value
+from ... import Runtime, per_runtime
+from .folding import BROADCASTS, is_known, is_single
+from .guess import guess_layout
+from .layer import Layer
+from .network import network
+from .slots import SLOTS, Permutation, broadcasting, combined, inverse, moving, slots_for, squeezing, to_onnx_order
+
+
+@dataclass
+class Joins:
+    drifts: dict[tuple[Layer, Value], tuple[Permutation, Node]] = field(default_factory=dict)
+    """Reads that get a tensor permuted for another reader, with the node whose permutation was changed."""
+    dangling: list[Node] = field(default_factory=list)
+    """Nodes that were joined with the next permutation, while the last layer still asks for that one."""
+
+
+@dataclass(eq=False)
+class _Step:
+    layer: Layer
+    reads: list["_Read"]
+    permutation: Permutation | None = None
+    is_output: bool = False
+
+
+@dataclass
+class _Read:
+    source: _Step | None
+    layer: Layer
+    value: Value
+
+
+def main_permutation(layer: Layer, channels_last: bool, runtime: Runtime) -> Permutation | None:
+    """The permutation that a layer is, or that it applies to its result to drop an axis."""
+    node = layer.node
+    match layer.kind:
+        case "Transpose":
+            slots = slots_for(layer.output.rank, channels_last)
+            return moving([slots[axis] for axis in node.attribute("perm", range(len(slots)))], slots)
+        case "Squeeze" | "Unsqueeze":
+            return squeezing(layer.kind, node.input().rank, node.ints("axes", 1) or (), channels_last, runtime)
+        case "Gather" if node.input(1).rank == 0:
+            return squeezing("Squeeze", node.input().rank, [node.attribute("axis", 0)], channels_last, runtime)
+        case "Reduce" if not node.attribute("keepdims", 1) and not channels_last:
+            slots = slots_for(node.input().rank)
+            dropped = {slots[axis] for axis in reduced_axes(node)}
+            return moving([slot for slot in slots if slot not in dropped], slots_for(len(slots) - len(dropped)))
+    return None
+
+
+def reduced_axes(node: Node) -> list[int]:
+    """The axes that ONNX reduces, in rising order."""
+    rank = node.input().rank
+    stated = [node.attribute("axis", 0)] if node.op.startswith("Arg") else node.ints("axes", 1)
+    if not stated:
+        return [] if node.attribute("noop_with_empty_axes") else list(range(rank))
+    return sorted(axis % max(rank, 1) for axis in stated)[:rank]
+
+
+def aligning(layer: Layer, value: Value, channels_last: bool, runtime: Runtime) -> Permutation | None:
+    """The permutation that is applied to an operand of lower rank."""
+    if layer.kind not in BROADCASTS or not 0 < value.rank < layer.output.rank:
+        return None
+    if not is_known(value) and not runtime.has("aligns-run-time-operands"):
+        return None
+    return broadcasting(value.rank, layer.output.rank, channels_last, runtime)
+
+
+@per_runtime
+def join_transposes(graph: Graph, runtime: Runtime) -> Joins:
+    joins, steps = Joins(), _steps(graph, runtime)
+    while (shorter := _join_once(steps, joins, runtime)) is not None:
+        steps = shorter
+    return joins
+
+
+def _steps(graph: Graph, runtime: Runtime) -> list[_Step]:
+    guess = guess_layout(graph, runtime)
+    steps: list[_Step] = []
+    latest: dict[Value, _Step | None] = {}
+    for layer in network(graph).layers:
+        reads = [_Read(latest.get(value), layer, value) for value in layer.inputs]
+        if layer in guess.deleted and not layer.output.is_output:
+            latest[layer.output] = reads[0].source
+            continue
+        own = [_Step(layer, reads)]
+        if layer not in guess.deleted:
+            own = list(_steps_of(layer, reads, layer.output in guess.channels_last, runtime))
+        if layer.output.is_output:
+            own[-1].is_output = True
+        elif own[-1].permutation == SLOTS:
+            latest[layer.output] = own.pop().reads[0].source
+        steps += own
+        latest.setdefault(layer.output, own[-1] if own else None)
+    return steps
+
+
+def _steps_of(layer: Layer, reads: list[_Read], channels_last: bool, runtime: Runtime) -> Iterator[_Step]:
+    permutation = main_permutation(layer, channels_last, runtime)
+    if layer.kind in ("Squeeze", "Transpose", "Unsqueeze"):
+        yield _Step(layer, reads, permutation)
+        return
+    for index, read in enumerate(reads):
+        before = aligning(layer, read.value, channels_last, runtime)
+        if is_known(read.value) and before and not (is_single(read.value) and read.value.rank > 1):
+            continue  # a constant is permuted at import
+        if layer.kind in ("Flatten", "Reshape") and index == 0 and not channels_last:
+            before = to_onnx_order(read.value.rank)
+        if before not in (None, SLOTS):
+            yield (step := _Step(layer, [read], before))
+            reads[index] = _Read(step, layer, read.value)
+    yield (step := _Step(layer, reads))
+    if layer.kind == "Reshape" and not channels_last:
+        permutation = inverse(to_onnx_order(layer.output.rank))
+    if permutation not in (None, SLOTS):
+        yield (step := _Step(layer, [_Read(step, layer, layer.output)], permutation))
+    if layer.kind == "Reduce" and layer.output.is_output:
+        yield _Step(layer, [_Read(step, layer, layer.output)])
+
+
+def _join_once(steps: list[_Step], joins: Joins, runtime: Runtime) -> list[_Step] | None:
+    """One sweep, or None if it joins nothing. The importer's count of readers is one short, and misses the last step."""
+    pairs = [
+        (first, second)
+        for first, second in zip(steps, steps[1:], strict=False)
+        if first.permutation and second.permutation and second.reads[0].source is first and not first.is_output
+    ]
+    if not pairs:
+        return None
+    sees_the_end = runtime.has("transposes-joined-up-to-outputs")
+    reads: dict[_Step | None, list[_Read]] = {}
+    for step in steps:
+        for read in step.reads:
+            reads.setdefault(read.source, []).append(read)
+    unseen = Counter(() if sees_the_end else (read.source for read in steps[-1].reads))
+    gone: set[_Step] = set()
+    for first, second in pairs:
+        uses = len(reads.get(second, ())) + second.is_output - unseen[second]
+        if first in gone or (second.is_output and not sees_the_end):
+            continue
+        if not 1 <= len(reads[first]) - unseen[first] <= 2 or not 1 <= uses <= 2:
+            continue
+        _join(first, second, reads, joins)
+        if any(read.source is (first if second.is_output else second) for read in steps[-1].reads):
+            if steps[-1] is not second:
+                joins.dangling.append(first.layer.node)
+        for read in reads.get(second, ()):
+            read.source = first
+        first.is_output = second.is_output
+        gone.add(second)
+    return [step for step in steps if step not in gone] if gone else None
+
+
+def _join(first: _Step, second: _Step, reads: dict[_Step | None, list[_Read]], joins: Joins) -> None:
+    added = second.permutation or SLOTS
+    first.permutation = combined(first.permutation or SLOTS, added)
+    for read in reads[first]:
+        if read is not second.reads[0]:
+            drift, node = joins.drifts.get((read.layer, read.value), (SLOTS, read.value.producer or first.layer.node))
+            joins.drifts[read.layer, read.value] = combined(drift, added), node

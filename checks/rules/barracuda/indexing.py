@@ -1,0 +1,165 @@
+"""Nodes that pick, repeat or rearrange elements."""
+
+import math
+from collections.abc import Iterator
+
+from ...graph import Node
+from .. import Effect, Hit, Runtime
+from .declare import ASSERTION, OFF_AXIS, used_node_rule
+from .importer.folding import is_known, is_literal
+
+
+@used_node_rule(
+    "negative-index", "Gather", effect=Effect.WRONG_OUTPUT, says=["Index was outside the bounds of the array"]
+)
+def negative_index(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Gather does not count negative indices from the end.
+
+    For `x[:, -1]` it reads memory before the tensor.
+
+    Add the length of the axis to the index.
+    """
+    if (indices := node.input(1).constant) is not None and (indices < 0).any():
+        yield Hit("Gather reads outside the tensor for a negative index", node, node.input(1))
+
+
+@used_node_rule("gather-indices-flattened", "Gather", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
+def gather_indices_flattened(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Gather takes its indices as a flat list.
+
+    The result lacks the axes of the indices, as in an embedding lookup for several tokens. Newer releases restore
+    them for a table of rank 2 and indices that are computed at run time.
+
+    Flatten the indices, and reshape the result.
+    """
+    data, indices = node.input(0), node.input(1)
+    if indices.rank < 2 or is_known(node.output):
+        return
+    is_lookup = data.rank <= 2 and indices.rank == 2 and node.attribute("axis", 0) == 0 and not is_literal(indices)
+    if not is_lookup or not runtime.has("gather-restores-index-axes"):
+        yield Hit(f"Gather loses the axes of indices of rank {indices.rank}", node, indices)
+
+
+@used_node_rule("slice-steps-miscounted", "Slice", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
+def slice_steps_miscounted(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Slice gets the length of its result wrong.
+
+    It rounds where a step does not divide the range, wraps bounds that lie before the start, and takes an empty
+    range for the whole axis. Going backwards, as `flip` does, fails in older releases and through the first element.
+
+    Use Gather with the indices spelled out.
+    """
+    if not all(value.is_constant for value in node.operands[1:]):
+        return
+    starts, ends = node.ints("starts", 1) or [], node.ints("ends", 2) or []
+    axes, steps = node.ints("axes", 3) or range(len(starts)), node.ints("steps", 4) or [1] * len(starts)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=False):
+        length = node.input().dim(axis)
+        if not isinstance(length, int):
+            if step == 1:
+                continue
+            length = length.samples[-1] if length else node.input().size(axis)
+        wanted = range(length)[start:end:step] if step else range(0)
+        if not wanted or _slice_length(start, end, step, length, runtime) != len(wanted) or start < -length:
+            yield Hit("Slice gives another number of elements than ONNX for these bounds and steps", node)
+            return
+
+
+def _slice_length(start: int, end: int, step: int, length: int, runtime: Runtime) -> int | None:
+    first, last = (min(bound, length) if bound >= 0 else bound % length for bound in (start, end))
+    if step == 1:
+        return last - first
+    if runtime.has("slice-rounds-length"):
+        if step > 0:
+            return math.floor((last - first) / step + 0.5)
+        is_valid = start < length and end >= -length
+        return math.floor((first - last) / -step + 0.5) if is_valid else None
+    if step < 0:
+        return None
+    if step >= length:
+        return 1
+    return (last - first) // step if runtime.has("slice-truncates-length") else math.ceil((last - first) / step)
+
+
+@used_node_rule("expand-misapplied", "Expand", effect=Effect.WRONG_OUTPUT, says=[ASSERTION, OFF_AXIS])
+def expand_misapplied(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Expand repeats along the wrong axes, or not at all.
+
+    Where it raises the rank it only adds the axes. Older releases swap the last two sizes of a rank-3 shape, and
+    the oldest gets little right but rank 4.
+
+    Reshape to the full rank, then add zeros of the wanted shape.
+    """
+    if is_known(node.output) and not node.output.is_output:
+        return
+    if not is_known(node.input(1)):
+        return
+    source, target = node.input(), node.input(1).as_dims
+    if not runtime.has("expand-broadcasts"):
+        if is_literal(node.input(1)) or target != node.output.shape or source.rank != len(target) or len(target) == 3:
+            yield Hit("Expand needs a computed shape that lists every size of its result", node)
+    elif len(target) > source.rank:
+        if tuple(node.output.shape[-source.rank :]) != source.shape or set(node.output.shape[: -source.rank]) != {1}:
+            yield Hit("an Expand that raises the rank repeats nothing", node)
+    elif source.rank == 3 and any(size != 1 for size in target[-1:]) and runtime.has("expand-swaps-rank-3"):
+        yield Hit("Expand to a shape of rank 3 mixes up the last two axes", node)
+    elif source.rank - len(target) > 1 and any(size != 1 for size in target):
+        yield Hit("Expand lines up a much shorter shape with the wrong axes", node)
+
+
+@used_node_rule("where-shaped-by-condition", "Where", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
+def where_shaped_by_condition(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """The result of Where takes its rank from the condition, and in older releases its whole shape.
+
+    A mask that is smaller than the values cuts them off.
+
+    Broadcast the condition first, by adding zeros to what it is computed from.
+    """
+    condition = node.input()
+    if condition.shape == node.output.shape:
+        return
+    if condition.rank < node.output.rank or not runtime.has("where-broadcasts-condition"):
+        yield Hit("Where does not broadcast its condition", node, condition)
+
+
+@used_node_rule("transpose-perm-missing", "Transpose", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
+def transpose_perm_missing(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """A Transpose without `perm` does nothing.
+
+    In ONNX it reverses the axes.
+
+    State the permutation.
+    """
+    if "perm" not in node.attributes and not is_literal(node.input()) and node.input().rank > 1:
+        yield Hit("Transpose has no 'perm' attribute", node)
+
+
+@used_node_rule("flatten-axis-ignored", "Flatten", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
+def flatten_axis_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Flatten always keeps axis 0 and merges the rest.
+
+    Any other `axis` is ignored.
+
+    Use Reshape.
+    """
+    if node.attribute("axis", 1) != 1 and node.input().shape[:1] != node.output.shape[:1]:
+        yield Hit("Flatten ignores its axis", node)
+
+
+@used_node_rule("onehot-form-unsupported", "OneHot", effect=Effect.WRONG_OUTPUT)
+def onehot_form_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """OneHot always adds the last axis, and writes whole numbers.
+
+    It ignores `axis`, and cuts the fractions off its two values. Older releases also go by the sizes of the indices
+    instead of their rank.
+
+    Compare the indices with a constant range, using Equal.
+    """
+    indices, values = node.input(0), node.input(2).constant
+    if node.attribute("axis", -1) not in (-1, indices.rank):
+        yield Hit("OneHot ignores its axis", node)
+    elif values is not None and (values % 1).any():
+        yield Hit("OneHot cuts the fractions off its values", node)
+    elif indices.rank > 3 or (indices.rank > 1 and indices.shape[1:] == (1,) * (indices.rank - 1)) or indices.rank == 3:
+        if indices.rank > 3 or not runtime.has("onehot-knows-rank"):
+            yield Hit(f"OneHot misplaces the axes of these indices of rank {indices.rank}", node, indices)

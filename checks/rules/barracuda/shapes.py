@@ -1,0 +1,104 @@
+"""Sizes that the model computes: Barracuda fixes them at import, or gets them wrong at run time."""
+
+from collections.abc import Iterator
+
+from ...graph import RANDOM_OPS, Graph, Node
+from .. import Effect, Hit, Runtime, graph_rule
+from .declare import ASSERTION, CANNOT_RESHAPE, NOT_IN_DICTIONARY, OFF_AXIS, used_node_rule
+from .importer.folding import is_known, is_literal, sizing_inputs
+from .importer.frozen import frozen_sizes
+
+
+@graph_rule("batch-frozen-in-shape", effect=Effect.RUN_ERROR, says=[CANNOT_RESHAPE, OFF_AXIS, ASSERTION])
+def batch_frozen_in_shape(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """The batch size is read with Shape, which Barracuda evaluates at import for a batch of 1.
+
+    The model is right for one agent. With more, `x.view(x.size(0), -1)` puts all of them in one row, and what
+    was to be repeated for each agent exists once.
+
+    Reshape to a literal with -1 for the batch. Instead of Expand, add zeros that are computed from an input.
+    """
+    for node, harm in frozen_sizes(graph).items():
+        message = f"this {node.op} uses the batch size, which is fixed to 1 at import: it fails for several agents"
+        effect = Effect.RUN_ERROR if harm.error else Effect.WRONG_OUTPUT
+        yield Hit(message, node, harm.operand, effect, says=harm.error)
+
+
+@used_node_rule("noise-frozen-at-import", *RANDOM_OPS, effect=Effect.WRONG_OUTPUT)
+def noise_frozen_at_import(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """A random node with a constant input is drawn once, at import.
+
+    Shapes count as constant, so this hits `Normal(mean, std).sample()`: every agent gets the same noise on every step.
+
+    Draw the noise like a tensor that is computed from an input: `mean + std * torch.randn_like(mean)`.
+    """
+    if is_known(node.output) and not node.output.is_output:
+        yield Hit("the noise is drawn once at import, and then repeats on every step", node, node.input())
+
+
+@used_node_rule(
+    "shape-at-run-time", "Shape", effect=Effect.WRONG_OUTPUT, says=["Must have input shape", CANNOT_RESHAPE]
+)
+def shape_at_run_time(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """A Shape cannot be evaluated at import.
+
+    That is so where an axis other than the first is dynamic, and where the shape is an output. It then yields
+    the eight sizes of Barracuda's own layout, not those of the ONNX tensor.
+
+    Pin the dynamic dimension with `mlcheck convert --input-shape`, or use -1 and 0 in the targets of Reshape.
+    """
+    if node.output.is_output:
+        yield Hit("a Shape that is an output gives Barracuda's own axes", node)
+    elif not is_known(node.output):
+        readers = [reader.op for reader in node.output.readers]
+        if readers != ["ConstantOfShape"] or not runtime.has("fills-like-a-tensor"):
+            yield Hit("this Shape is computed at run time, and gives Barracuda's own axes", node)
+
+
+@used_node_rule("shape-range-ignored", "Shape", effect=Effect.RUN_ERROR, says=[CANNOT_RESHAPE, "Must have input rank"])
+def shape_range_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Shape ignores `start` and `end`, and gives all sizes.
+
+    PyTorch's dynamo exporter reads single sizes that way.
+
+    Use the whole Shape and a Slice, or literal sizes.
+    """
+    if node.attributes and node.output.size(0) != node.input().rank:
+        yield Hit("Shape ignores start and end", node)
+
+
+@used_node_rule(
+    "shape-of-constant", "Shape", effect=Effect.IMPORT_ERROR, says=["Must have input rank", NOT_IN_DICTIONARY]
+)
+def shape_of_constant(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """The Shape of a stored constant is lost.
+
+    The importer works it out and then forgets to store it, so its readers find nothing.
+
+    Fold constants before the export, or with `mlcheck convert`.
+    """
+    if is_literal(node.input()):
+        yield Hit("the Shape of a stored constant is dropped", node)
+
+
+@used_node_rule(
+    "size-from-data",
+    *("ConstantOfShape", "Expand", "Pad", "Range", "Reshape", "Resize", "Tile", "Upsample"),
+    effect=Effect.RUN_ERROR,
+    says=["needs to be explicitly handled", "Must have input shape", ASSERTION],
+)
+def size_from_data(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """The size of a result depends on a tensor that is only there at run time.
+
+    Barracuda plans every layer from sizes that it knows at import.
+
+    Make the sizes constants of the model.
+    """
+    for value in sizing_inputs(node):
+        if not is_known(value) and not value.needs_no_data and not _takes_run_time_size(node, runtime):
+            yield Hit(f"the size of this {node.op} depends on a value that is computed at run time", node, value)
+            return
+
+
+def _takes_run_time_size(node: Node, runtime: Runtime) -> bool:
+    return node.op == "Reshape" and node.input(1).is_input and node.output.rank <= 4

@@ -1,0 +1,146 @@
+"""Convolutions and pools."""
+
+from collections.abc import Iterator
+
+from ...graph import Node
+from .. import Effect, Hit, Runtime, node_rule
+from .declare import ASSERTION, used_node_rule
+
+_POOLS = ("AveragePool", "MaxPool")
+
+
+def _window(node: Node) -> list[int]:
+    """The extent of the kernel along each spatial axis."""
+    if node.op in _POOLS:
+        return list(node.attribute("kernel_shape", ()))
+    kernel = node.input(1).static_shape[2:]
+    dilations = node.attribute("dilations") or [1] * len(kernel)
+    return [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=False)]
+
+
+def _is_same(node: Node) -> bool:
+    return node.attribute("auto_pad", "").startswith("SAME")
+
+
+@used_node_rule("window-axes-swapped", "Conv", "ConvTranspose", *_POOLS, effect=Effect.WRONG_OUTPUT)
+def window_axes_swapped(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Strides, or the sizes of a pool's window, are applied to the wrong axes.
+
+    Barracuda lists the width first, and the importer does not turn ONNX's order around. It shows where they differ,
+    as after adaptive pooling of an image that is not square.
+
+    Use equal strides and square pools.
+    """
+    lists = {"Conv": ["strides"], "ConvTranspose": ["strides", "output_padding"]}.get(
+        node.op, ["kernel_shape", "strides"]
+    )
+    for name in lists:
+        if (sizes := list(node.attribute(name, ()))) != sizes[::-1]:
+            yield Hit(f"{node.op} swaps height and width in its {name}", node)
+            return
+
+
+@used_node_rule("pool-pads-mixed-up", *_POOLS, effect=Effect.WRONG_OUTPUT)
+def pool_pads_mixed_up(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """A pool uses its top padding on the left too.
+
+    The windows are then shifted sideways.
+
+    Pad both axes alike, or use a Pad node before the pool.
+    """
+    pads = node.attribute("pads", ())
+    if len(pads) == 4 and pads[0] != pads[1]:
+        yield Hit(f"{node.op} has different padding at the top and on the left", node)
+
+
+@used_node_rule("same-padding-from-width", "Conv", *_POOLS, effect=Effect.WRONG_OUTPUT)
+def same_padding_from_width(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """`auto_pad` works out the padding of every axis from the width.
+
+    With a stride above 1 the amount depends on the size of the axis, so the height may get too much or too little.
+
+    State the pads explicitly.
+    """
+    if not _is_same(node) or max(strides := node.attribute("strides", [1])) == 1 or len(strides) < 2:
+        return
+
+    def padding(axis: int, stride: int, window: int) -> int:
+        return max(window - (node.input().size(axis) % stride or stride), 0)
+
+    for axis, (stride, window) in enumerate(zip(strides, _window(node), strict=False), start=2):
+        if padding(axis, stride, window) != padding(-1, stride, window):
+            yield Hit(f"{node.op} pads the height by what auto_pad gives for the width", node)
+            return
+
+
+@node_rule(
+    "window-rank-unsupported",
+    *("ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", *_POOLS),
+    effect=Effect.IMPORT_ERROR,
+    says=[ASSERTION, "InferOutputRank"],
+)
+def window_rank_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Pools and ConvTranspose are made for images.
+
+    None of them takes three spatial axes. With one, AveragePool fails, MaxPool ignores its stride, and only the
+    newest releases have ConvTranspose.
+
+    Add an axis of size 1 and use the 2-D form.
+    """
+    spatial = node.input().rank - 2
+    if spatial > 2 or (spatial == 1 and node.op == "AveragePool"):
+        yield Hit(f"there is no {spatial}-D {node.op}", node)
+    elif spatial == 1 and node.op == "ConvTranspose" and not runtime.has("has-1d-convtranspose"):
+        yield Hit("there is no 1-D ConvTranspose", node)
+    elif spatial == 1 and node.op == "MaxPool":
+        is_one_window = node.output.dim(2) == 1 and node.input().dim(2) == _window(node)[0]
+        if any(node.attribute("pads", ())) or (node.attribute("strides", [1])[0] > 1 and not is_one_window):
+            yield Hit("a 1-D MaxPool ignores its stride and misplaces its padding", node, effect=Effect.WRONG_OUTPUT)
+
+
+@used_node_rule(
+    "conv-groups-unsupported",
+    "Conv",
+    effect=Effect.RUN_ERROR,
+    says=["only support number of groups == number of input channels", ASSERTION],
+)
+def conv_groups_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """A Conv has groups, and is not plainly depthwise.
+
+    Barracuda has one group, or one input and one output channel per group.
+
+    Split the input by channels, and use one Conv for each group.
+    """
+    group = node.attribute("group", 1)
+    if group > 1 and (node.input(1).shape[:2] != (group, 1) or node.input(1).rank > 4):
+        yield Hit("a Conv with groups must have one input and one output channel in each", node)
+
+
+@used_node_rule("convtranspose-padding", "ConvTranspose", effect=Effect.RUN_ERROR, says=[ASSERTION])
+def convtranspose_padding(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """ConvTranspose needs the same explicit padding at both ends of an axis.
+
+    Uneven pads and `auto_pad` throw or shift the result.
+
+    Leave the padding out, and crop the result with Slice.
+    """
+    pads = list(node.attribute("pads", ()))
+    if _is_same(node) or pads[: len(pads) // 2] != pads[len(pads) // 2 :]:
+        yield Hit("ConvTranspose has uneven or automatic padding", node)
+
+
+@used_node_rule("instancenorm-channels-misjudged", "InstanceNormalization", effect=Effect.RUN_ERROR, says=[ASSERTION])
+def instancenorm_channels_misjudged(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """InstanceNormalization is sized for the channels of an earlier layer.
+
+    The importer does not notice that a Reshape or Concat changed their number, and cuts or pads the scale and bias.
+    PyTorch writes GroupNorm that way.
+
+    Normalise with ReduceMean, Sub, Sqrt and Div.
+    """
+    value = node.input()
+    while (producer := value.producer) and producer.operands and producer.op not in ("Conv", "ConvTranspose", "Gemm"):
+        value = producer.operands[0]
+    if (value.producer or value.is_input) and value.rank > 1 and isinstance(channels := value.shape[1], int):
+        if channels != node.input(1).element_count:
+            yield Hit("InstanceNormalization gets the channel count from before a change of shape", node)
