@@ -60,6 +60,8 @@ def reshape_to(build: Builder, x: Value, dims: Sequence[Dim]) -> Value:
         return x
     if is_fixed(x) and all(isinstance(size, int) for size in dims):
         return build.constant(x.array.reshape([size for size in dims if isinstance(size, int)]))
+    if not dims:  # Barracuda has no Reshape to a scalar.
+        return build.squeeze(reshape_to(build, x, [1]), [0])
     if (target := literal_target(x, dims)) is not None:
         return build.reshape(x, target)
     measured = [_measured(build, size, x) for size in dims]

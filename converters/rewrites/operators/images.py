@@ -93,20 +93,27 @@ def expand_affine_grid(node: Node, site: Site) -> Value:
 
 @rewrite(UNSUPPORTED, ops=["GridSample"])
 def expand_grid_sample(node: Node, site: Site) -> Value:
-    """Write GridSample as a weighted sum over the rows and the columns."""
+    """Write GridSample as a weighted sum over each axis of the image."""
     x, grid = node.input(), node.input(1)
-    if x.rank != 4 or "cubic" in node.attribute("mode", ""):
-        raise Declined("only linear and nearest sampling of images is written out")
-    batch, channels, height, width = x.shape[0], x.size(1), x.size(2), x.size(3)
-    count = grid.size(1) * grid.size(2)
-    if count * channels * max(height, width) > limits.FOLDED_ELEMENTS:
+    if "cubic" in node.attribute("mode", "") and node.attribute("padding_mode", "zeros") != "zeros":
+        raise Declined("cubic sampling is written out only with zero padding")
+    batch, channels, sizes = x.shape[0], x.size(1), [x.size(axis) for axis in range(2, x.rank)]
+    count = math.prod(grid.size(axis) for axis in range(1, grid.rank - 1))
+    if count * max(sizes[-1], channels * math.prod(sizes[:-1])) > limits.FOLDED_ELEMENTS:
         raise Declined("its image and grid are too large to be written out")
-    points = reshape_to(site, grid, [batch, count, 2])
-    across = _sampling_weights(node, site, part(site, points, 2, 0, 1), width)
-    down = _sampling_weights(node, site, part(site, points, 2, 1, 2), height)
-    rows = einsum(site, "nchw,npw->nchp", x, across)
-    weighted = site.op("Mul", rows, with_axis(site, site.transpose(down, [0, 2, 1]), 1))
-    return reshape_to(site, reduced(site, "ReduceSum", weighted, [2]), [batch, channels, *grid.shape[1:3]])
+    points = reshape_to(site, grid, [batch, count, len(sizes)])
+    sampled = None  # [batch, point, what is left of the image], from which one axis after another is summed
+    for index, size in enumerate(reversed(sizes)):
+        weights = _sampling_weights(node, site, part(site, points, 2, index, index + 1), size)
+        rest = channels * math.prod(sizes[: -1 - index])
+        if sampled is None:
+            sampled = einsum(site, "nps,nrs->npr", weights, reshape_to(site, x, [batch, rest, size]))
+        else:
+            weighted = site.op("Mul", reshape_to(site, sampled, [batch, count, rest, size]), with_axis(site, weights, 2))
+            sampled = reduced(site, "ReduceSum", weighted, [3], keepdims=False)
+    if sampled is None:
+        raise Declined("its input has no spatial axis")
+    return reshape_to(site, site.transpose(sampled, [0, 2, 1]), [batch, channels, *grid.shape[1:-1]])
 
 
 def _sampling_weights(node: Node, build: Builder, coordinates: Value, size: int) -> Value:
@@ -124,4 +131,14 @@ def _sampling_weights(node: Node, build: Builder, coordinates: Value, size: int)
     if node.attribute("mode") == "nearest":
         pixels = build.op("Round", pixels)
     distance = build.op("Abs", build.op("Sub", pixels, np.arange(size, dtype=pixels.dtype).reshape(1, 1, size)))
+    if "cubic" in node.attribute("mode", ""):
+        return _cubic_kernel(build, distance)
     return build.op("Relu", one_minus(build, distance))
+
+
+def _cubic_kernel(build: Builder, distance: Value) -> Value:
+    """Keys' kernel with a = -0.75. Each of its two pieces is zero at 1, and the outer one at 2 too."""
+    near, far = build.clip(distance, 0, 1), build.op("Sub", build.clip(distance, 1, 2), 2)
+    inner = build.op("Mul", build.op("Mul", near, near), build.op("Sub", build.op("Mul", near, 1.25), 2.25))
+    outer = build.op("Mul", build.op("Mul", far, far), build.op("Mul", build.op("Add", far, 1), -0.75))
+    return build.op("Add", build.op("Add", inner, outer), 1)

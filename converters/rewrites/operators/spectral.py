@@ -10,9 +10,22 @@ from .. import Declined, Site, rewrite
 from . import UNSUPPORTED
 
 
-@rewrite(UNSUPPORTED, ops=["DFT"])
-def expand_dft(node: Node, site: Site) -> Value:
-    """Write DFT as a product with its matrix."""
+@rewrite(UNSUPPORTED, ops=["DFT", "STFT"])
+def expand_fourier(node: Node, site: Site) -> Value:
+    """Write a Fourier transform as a product with its matrix."""
+    return (_dft if node.op == "DFT" else _stft)(node, site, any_length=False)
+
+
+@rewrite(UNSUPPORTED, ops=["DFT", "STFT"], lossy=True)
+def expand_fourier_of_any_length(node: Node, site: Site) -> Value:
+    """Write a Fourier transform whose length is no power of two as a product with its matrix.
+
+    At such lengths onnxruntime itself is off by more than the tolerance on large signals, so the two can disagree.
+    """
+    return (_dft if node.op == "DFT" else _stft)(node, site, any_length=True)
+
+
+def _dft(node: Node, site: Site, any_length: bool) -> Value:
     x, given_axis, length = node.input(), node.optional_input(2), node.optional_input(1)
     axis = given_axis.array.item() if given_axis else node.attribute("axis", -2 if site.opset >= 20 else 1)
     if node.attribute("inverse") and node.attribute("onesided"):
@@ -20,15 +33,15 @@ def expand_dft(node: Node, site: Site) -> Value:
     order = [other for other in range(x.rank - 1) if other != axis % x.rank] + [axis % x.rank, x.rank - 1]
     signals = site.transpose(x, order)
     size = length.array.item() if length else x.size(axis)
+    _check_length(size, any_length)
     spectra = _transformed(site, signals, size, node.attribute("onesided", 0), node.attribute("inverse", 0))
     return site.transpose(spectra, np.argsort(order).tolist())
 
 
-@rewrite(UNSUPPORTED, ops=["STFT"])
-def expand_stft(node: Node, site: Site) -> Value:
-    """Write STFT as a Gather of its frames and a product with the transform's matrix."""
+def _stft(node: Node, site: Site, any_length: bool) -> Value:
     x, step, window, length = node.input(), node.input(1).array.item(), node.optional_input(2), node.optional_input(3)
     size = length.array.item() if length else window.size(0) if window else x.size(1)
+    _check_length(size, any_length)
     starts = np.arange(0, x.size(1) - size + 1, max(step, 1))
     if len(starts) * size > limits.FOLDED_ELEMENTS:
         raise Declined("its table of frames would be too large")
@@ -37,6 +50,11 @@ def expand_stft(node: Node, site: Site) -> Value:
     if window:
         frames = site.op("Mul", frames, literal(site, along(site, window, 2, 4)))
     return _transformed(site, frames, size, node.attribute("onesided", 1), inverse=False)
+
+
+def _check_length(size: int, any_length: bool) -> None:
+    if size.bit_count() != 1 and not any_length:
+        raise Declined
 
 
 def _transformed(build: Builder, x: Value, size: int, onesided: bool, inverse: bool) -> Value:
