@@ -7,6 +7,7 @@ import onnx
 
 from ..checks.graph import Graph, Node, Value
 from ..checks.graph.protos import captured_names
+from ..checks.model_file import subgraphs
 from .builder import Builder
 
 Replacement = Value | Sequence[Value | None]
@@ -75,12 +76,20 @@ class Splice:
                     value.initializer.name = name
                     model.graph.initializer.append(value.initializer)
                     model.ir_version = max(model.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS)
+        if any(node.domain for node in self._replaced):
+            _drop_unused_domains(model)
         return model
 
     def _final_name(self, name: str) -> str:
         while name in self._renamed:
             name = self._renamed[name]
         return name
+
+
+def _drop_unused_domains(model: onnx.ModelProto) -> None:
+    if not model.functions and not any(any(subgraphs(node)) for node in model.graph.node):
+        used = {"", "ai.onnx", *(node.domain for node in model.graph.node)}
+        remove_where(model.opset_import, lambda entry: entry.domain not in used)
 
 
 def remove_where(entries: Any, is_unwanted: Callable[[Any], bool]) -> None:
