@@ -14,7 +14,7 @@ from ..checks.rules.project.declare import Located
 from ..checks.unity.casting import interface_of
 from ..checks.unity.documents import Place
 from ..checks.unity.pairing import Interface
-from ..checks.unity.scripts import MODEL_SUFFIXES
+from ..checks.unity.project import MODEL_SUFFIXES
 from ..checks.unity.survey import Survey
 from .inspection import Inspection, Judgement, inspect_model
 from .jobs import run_each

@@ -48,7 +48,7 @@ class Asset:
     def __init__(self, name):
         self.name = name
         self.documents = []
-        self._ids = count(int(guid_of(name)[:14], 16) * 2, 2)
+        self._ids = (int(guid_of(f"{name} {number}")[:15], 16) * 2 for number in count())
 
     def text(self):
         return "\n".join(["%YAML 1.1", "%TAG !u! tag:unity3d.com,2011:", *self.documents, ""])

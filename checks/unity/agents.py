@@ -70,12 +70,13 @@ class Agent:
         return self.entry.path
 
 
-def agents_in(hierarchy: Hierarchy, assets: Assets) -> Iterator[Agent]:
+def agents_of(behaviors: list[Component], hierarchy: Hierarchy, assets: Assets) -> list[Agent]:
     tree = _Tree(hierarchy)
-    for behavior in hierarchy.components.values():
-        if behavior.script.role is Role.BEHAVIOR and behavior.owner in hierarchy.objects:
-            name = hierarchy.objects[behavior.owner].name
-            yield Agent(name, behavior.entry, behavior.owner in tree.active, _setup(behavior, tree, assets))
+    return [
+        Agent(owner.name, behavior.entry, behavior.owner in tree.active, _setup(behavior, tree, assets))
+        for behavior in behaviors
+        if (owner := hierarchy.objects.get(behavior.owner))
+    ]
 
 
 class _Tree:

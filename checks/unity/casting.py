@@ -21,6 +21,8 @@ class Cast:
     agent: Agent
     model: Path | None
     """None for an empty or a dead reference."""
+    model_name: str
+    """Of a dead reference too: from the .meta file that was left behind, or else the guid."""
     interface: Interface | None
     """None also for a model that could not be read."""
     pairing: Pairing
@@ -32,10 +34,6 @@ class Cast:
     @property
     def setup(self) -> Setup:
         return self.agent.setup
-
-    @property
-    def model_name(self) -> str:
-        return self.model.name if self.model else ""
 
     @property
     def runs_model(self) -> bool:
@@ -54,7 +52,9 @@ def cast_agent(agent: Agent, survey: Survey, interfaces: Mapping[Path, Interface
         pairing = pair(setup, interface, survey.managers)
     is_loaded = agent.path.suffix.lower() == ".unity" or survey.is_referenced(agent.path)
     may_get_model = any(Role.SETS_MODEL in script.role for script in (*setup.scripts, *survey.managers))
-    return Cast(agent, model, interface, pairing, agent.active and is_loaded, may_get_model)
+    named = survey.assets.paths.get(setup.model_guid)
+    name = named.name if named else f"the model with the guid {setup.model_guid}"
+    return Cast(agent, model, name, interface, pairing, agent.active and is_loaded, may_get_model)
 
 
 def interface_of(model: AgentModel) -> Interface:

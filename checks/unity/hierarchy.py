@@ -55,6 +55,10 @@ class Hierarchy:
     owners: dict[int, int] = field(default_factory=dict)
     """The GameObject that a Transform or a stand-in belongs to."""
 
+    @property
+    def size(self) -> int:
+        return max(len(self.objects), len(self.components), len(self.owners))
+
     def children(self) -> dict[int, list[int]]:
         children = defaultdict(list)
         for key, game_object in self.objects.items():
@@ -69,6 +73,7 @@ class Prefabs:
         self.assets = assets
         self.scripts = scripts
         self.problems: dict[Place, UnreadableAssetError] = {}
+        self.kept_objects = 0
         self._expanded: dict[Path, Hierarchy | None] = {}
         self._open: list[Path] = []
 
@@ -86,6 +91,7 @@ class Prefabs:
             self._open.pop()
         if path.suffix.lower() == ".prefab":
             self._expanded[path] = hierarchy
+            self.kept_objects += hierarchy.size if hierarchy else 0
         return hierarchy
 
     def source_of(self, instance: Document) -> Hierarchy | None:
@@ -168,8 +174,9 @@ class _Expansion:
 
     def _add_open_instance(self, instance: Document, source: Hierarchy) -> None:
         hierarchy = self.hierarchy
-        if sum(len(part.objects) + len(part.components) for part in (hierarchy, source)) > limits.SCENE_OBJECTS:
-            message = f"with its prefabs expanded, the file is over the limit of {limits.SCENE_OBJECTS:,} objects"
+        elsewhere = self._prefabs.kept_objects if self._is_prefab else 0
+        if elsewhere + hierarchy.size + source.size > limits.SCENE_OBJECTS:
+            message = f"expanding its prefabs goes over the limit of {limits.SCENE_OBJECTS:,} objects"
             raise UnreadableAssetError(message, instance.place)
         stand_ins = self._stand_ins.get(instance.file_id, {})
 

@@ -3,8 +3,6 @@
 # ruff: noqa: PTH113 - Path.is_file raises on a name that is too long
 
 import json
-import tarfile
-import zlib
 from dataclasses import dataclass, field
 from os.path import isfile
 from pathlib import Path
@@ -115,6 +113,9 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 def _read_archive(path: Path) -> dict[str, Any]:
+    import tarfile  # rarely needed, and every command imports this module
+    import zlib
+
     if not isfile(path):
         return {}
     try:

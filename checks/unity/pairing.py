@@ -79,7 +79,7 @@ def pair(setup: Setup, model: Interface, managers: Sequence[Script]) -> Pairing:
     differences = [_difference(row) for row in rows if row.agrees is False]
     if not differences and (unseen or actuators):
         return Pairing(
-            Fit.UNKNOWN, rows, f"the sizes of {first_few(list(dict.fromkeys(unseen + actuators)))} are in code"
+            Fit.UNKNOWN, rows, f"code decides the sizes of {first_few(list(dict.fromkeys(unseen + actuators)))}"
         )
     if not differences:
         return Pairing(Fit.MATCH, rows)

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..text import first_few
 
+MODEL_SUFFIXES = (".onnx", ".nn", ".sentis")
 SEARCH_DEPTH = 4
 _NEVER_SEARCHED = {"Library", "Temp", "Logs", "node_modules"}
 
@@ -23,7 +24,7 @@ def enclosing_project(path: Path) -> Path | None:
 
 
 def find_project(start: Path) -> Path:
-    """The only project in or below `start`, or the only one of several that has ONNX models."""
+    """The only project in or below `start`, or the only one of several that has models."""
     start = absolute(start)
     found = _projects_below(start)
     if not found and isdir(start / "Assets"):
@@ -69,4 +70,4 @@ def _projects_below(start: Path) -> list[Path]:
 
 
 def _has_models(root: Path) -> bool:
-    return any(root.glob("Assets/**/*.[oO][nN][nN][xX]"))
+    return any(path.suffix.lower() in MODEL_SUFFIXES for path in root.glob("Assets/**/*"))

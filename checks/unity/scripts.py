@@ -12,9 +12,9 @@ from ..errors import InputError
 from ..files import read_bytes
 from .assets import Assets
 from .documents import Document, guids_in
+from .project import MODEL_SUFFIXES
 
 BEHAVIOR_PARAMETERS = "5d1c4e0b1822b495aa52bc52839ecb30"
-MODEL_SUFFIXES = (".onnx", ".nn", ".sentis")
 
 
 class Role(Flag):

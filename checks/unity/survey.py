@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from .agents import Agent, agents_in
+from .. import limits
+from .agents import Agent, agents_of
 from .assets import Assets
 from .documents import UnreadableAssetError, guids_in, read_text
-from .hierarchy import Prefabs
-from .scripts import BEHAVIOR_PARAMETERS, Script, Scripts
+from .hierarchy import Hierarchy, Prefabs
+from .scripts import BEHAVIOR_PARAMETERS, Role, Script, Scripts
 
 _SOURCE_PREFAB = re.compile(r"m_(?:Source|Parent)Prefab: \{fileID: -?\d{1,20}, guid:\s{1,80}([0-9a-f]{32})")
 # The lines by which an instance points into its source. Any other mention of a guid is a field that holds the asset.
@@ -65,12 +66,19 @@ def survey_project(assets: Assets, is_excluded: Callable[[Path], bool]) -> Surve
     for path in assets.own(".unity", ".prefab"):
         if path in to_expand and not is_excluded(path) and (hierarchy := prefabs.expand(path)):
             try:
-                agents += list(agents_in(hierarchy, assets))
+                agents += _agents_within_limit(hierarchy, assets, limits.AGENTS - len(agents))
             except UnreadableAssetError as error:
                 prefabs.problems[error.place] = error
     own = set(assets.own(".unity", ".prefab"))
     problems = [error for place, error in prefabs.problems.items() if place.path in own and not is_excluded(place.path)]
     return Survey(assets, agents, problems, scripts.managers(held), held)
+
+
+def _agents_within_limit(hierarchy: Hierarchy, assets: Assets, room: int) -> list[Agent]:
+    behaviors = [component for component in hierarchy.components.values() if component.script.role is Role.BEHAVIOR]
+    if len(behaviors) > room:
+        raise UnreadableAssetError(f"the project goes over the limit of {limits.AGENTS:,} agents", behaviors[0].entry)
+    return agents_of(behaviors, hierarchy, assets)
 
 
 def _with_dependents(paths: list[Path], sources: dict[Path, set[Path]]) -> set[Path]:

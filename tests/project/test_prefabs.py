@@ -133,6 +133,20 @@ def test_prefabs_that_multiply_or_nest_without_end_are_refused(project, monkeypa
     assert any("over the limit" in message for message in messages)
 
 
+def test_too_many_agents_are_refused(project, monkeypatch):
+    monkeypatch.setattr(limits, "AGENTS", 2)
+    scene = project.asset()
+    for _ in range(3):
+        scene.agent()
+    assert "over the limit of 2 agents" in project.check().finding("unreadable-asset")["message"]
+
+
+def test_an_emoji_in_an_override_is_no_obstacle(project):
+    owner, _ = project.asset(WALKER).agent()
+    project.asset().instance(WALKER, [(owner, "m_Name", r'"Walker \uD83D\uDE00"')])
+    assert verdicts_in(project.check()) == ["match"]
+
+
 def test_deep_yaml_is_refused(project):
     project.asset().agent(m_Deep="[" * 100_000)
     assert project.check().raised == [("unreadable-asset", "warning")]

@@ -54,13 +54,13 @@ def dead_model_reference(cast: Cast) -> Iterator[Spot]:
     Inference Only. The model or its .meta file was deleted, or never committed. This is an error for an active agent in
     a scene or in a prefab that a script holds, and otherwise a warning.
 
-    Commit the model together with its .meta file, or assign another model.
+    Commit the model together with its .meta file, assign another, or set the field to None if none is meant.
     """
     setup = cast.setup
     if setup.model_guid and cast.model is None:
         is_needed = cast.is_in_play and not setup.is_heuristic_only and not cast.may_get_model
         outcome = "throws" if setup.is_inference_only else "falls back to its heuristic"
-        message = f"the model of the agent '{setup.behavior}' is missing (guid {setup.model_guid}), so it {outcome}"
+        message = f"{cast.model_name} is missing, so the agent '{setup.behavior}' {outcome}"
         yield Spot(message, setup.model_place, None if is_needed else Severity.WARNING)
 
 
