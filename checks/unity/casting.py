@@ -60,7 +60,7 @@ def cast_agent(agent: Agent, survey: Survey, interfaces: Mapping[Path, Interface
 def interface_of(model: AgentModel) -> Interface:
     observations = {
         name: tuple(size if isinstance(size, int) else None for size in model.graph.input_dims.get(value, ())[1:])
-        for name, value in model.observations.items()
+        for name, value in sorted(model.observations.items(), key=lambda item: (len(item[0]), item[0]))
     }
     return Interface(
         observations,

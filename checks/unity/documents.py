@@ -192,30 +192,27 @@ def _flatten(document: Document) -> Fields:
     fields = Fields()
     open_collections: list[_Collection] = []
 
-    def store(path: str, text: str, place: Place) -> None:
+    def store(path: str, text: str, event: yaml.Event) -> None:
+        place = Place(document.place.path, document.place.line + (event.start_mark.line if event.start_mark else 0))
         # A path starts with a dot and the class name, which overrides leave out.
         fields[path[1:].partition(".")[2]] = Value(text, place)
 
     for event in yaml.parse(_SURROGATE.sub("FF", document.body), _LOADER):
-        if not isinstance(event, yaml.NodeEvent | yaml.CollectionEndEvent):
-            continue
-        place = Place(document.place.path, document.place.line + (event.start_mark.line if event.start_mark else 0))
         parent = open_collections[-1] if open_collections else None
         if isinstance(event, yaml.CollectionEndEvent):
             closed = open_collections.pop()
             if closed.is_list:
-                store(f"{closed.path}.Array.size", str(closed.count), place)
+                store(f"{closed.path}.Array.size", str(closed.count), event)
         elif isinstance(event, yaml.CollectionStartEvent):
             path = parent.next_path() if parent else ""
             if len(path) > limits.FIELD_PATH_CHARACTERS:
-                raise UnreadableAssetError(
-                    f"a field's path is over the limit of {limits.FIELD_PATH_CHARACTERS} characters", place
-                )
+                message = f"a field's path is over the limit of {limits.FIELD_PATH_CHARACTERS} characters"
+                raise UnreadableAssetError(message, document.place)
             open_collections.append(_Collection(path, isinstance(event, yaml.SequenceStartEvent)))
-        elif parent:
+        elif parent:  # a scalar, or an alias
             text = event.value if isinstance(event, yaml.ScalarEvent) else ""
             if parent.is_list or parent.key is not None:
-                store(parent.next_path(), text, place)
+                store(parent.next_path(), text, event)
             else:
                 parent.key = text
     return fields

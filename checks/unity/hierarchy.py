@@ -133,8 +133,7 @@ class _Expansion:
                 self._add_document(document)
             elif source_guid(document):
                 instances.append(document)
-        for instance in instances:
-            self._add_instance(instance)
+        self._add_instances(instances)
         self._link()
 
     def _add_document(self, document: Document) -> None:
@@ -151,13 +150,21 @@ class _Expansion:
                 script, owner, fields, document.place, document.place
             )
 
-    def _add_instance(self, instance: Document) -> None:
-        source = self._prefabs.source_of(instance)
-        if source is None or not source.objects:
-            self._add_closed_instance(instance, is_missing=source is None)
-        elif source.components or instance.file_id in self._stand_ins or self._is_prefab:
+    def _add_instances(self, instances: list[Document]) -> None:
+        opened = []
+        for instance in instances:
+            source = self._prefabs.source_of(instance)
+            if source is None or not source.objects:
+                self._add_closed_instance(instance, is_missing=source is None)
+            elif source.components or instance.file_id in self._stand_ins or self._is_prefab:
+                opened.append((instance, source))
+            # What is left is scenery to which nothing is attached: most of a large scene.
+        elsewhere = self._prefabs.kept_objects if self._is_prefab else 0
+        if opened and elsewhere + sum(source.size for _, source in opened) > limits.SCENE_OBJECTS:
+            message = f"expanding its prefabs goes over the limit of {limits.SCENE_OBJECTS:,} objects"
+            raise UnreadableAssetError(message, opened[0][0].place)
+        for instance, source in opened:
             self._add_open_instance(instance, source)
-        # What is left is scenery to which nothing is attached: most of a large scene.
 
     def _add_closed_instance(self, instance: Document, *, is_missing: bool) -> None:
         """An imported mesh or a missing prefab: its inside is out of sight, so one object stands for all of it."""
@@ -174,10 +181,6 @@ class _Expansion:
 
     def _add_open_instance(self, instance: Document, source: Hierarchy) -> None:
         hierarchy = self.hierarchy
-        elsewhere = self._prefabs.kept_objects if self._is_prefab else 0
-        if elsewhere + hierarchy.size + source.size > limits.SCENE_OBJECTS:
-            message = f"expanding its prefabs goes over the limit of {limits.SCENE_OBJECTS:,} objects"
-            raise UnreadableAssetError(message, instance.place)
         stand_ins = self._stand_ins.get(instance.file_id, {})
 
         def outer(inner: int) -> int:

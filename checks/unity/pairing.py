@@ -64,44 +64,36 @@ def unpaired(setup: Setup, fit: Fit, reason: str = "") -> Pairing:
 
 
 def pair(setup: Setup, model: Interface, managers: Sequence[Script]) -> Pairing:
-    observations, actions, is_legacy = model.observations, model.actions, model.is_legacy
     unseen = [sensor.name for sensor in setup.sensors if sensor.shape is None]
-    actuators = _named(setup, Role.ACTUATOR)
+    actuators = [script.name for script in setup.scripts if Role.ACTUATOR in script.role]
     if unseen:
-        observed = list(_rows_around_unseen(setup.sensors, observations))
+        observed = _rows_around_unseen(setup.sensors, model)
     else:
-        observed = list(
-            _rows(_legacy_inputs(setup.sensors) if is_legacy else _inputs(setup, observations), observations)
-        )
-    acted = _action_row(setup.actions, actions, is_legacy, bool(actuators))
-    rows = (*observed, acted)
+        inputs = _legacy_inputs(setup.sensors) if model.is_legacy else _inputs(setup, model.observations)
+        observed = _rows(inputs, model.observations)
+    rows = (*observed, _action_row(setup.actions, model, bool(actuators)))
 
     differences = [_difference(row) for row in rows if row.agrees is False]
-    if not differences and (unseen or actuators):
-        return Pairing(
-            Fit.UNKNOWN, rows, f"code decides the sizes of {first_few(list(dict.fromkeys(unseen + actuators)))}"
-        )
+    if not differences and (in_code := list(dict.fromkeys(unseen + actuators))):
+        return Pairing(Fit.UNKNOWN, rows, f"code decides the sizes of {first_few(in_code)}")
     if not differences:
         return Pairing(Fit.MATCH, rows)
-
     reason = "; ".join(differences[:3]) + (f"; and {len(differences) - 3} more" if len(differences) > 3 else "")
-    movers = _named(setup, MOVES) + [script.name for script in managers]
-    sensors_may_grow = all(row.agrees is not False for row in observed) or _leave_room(setup, observations, is_legacy)
-    if (
-        not movers
-        and sensors_may_grow
-        and (acted.agrees is not False or _fit_inside(setup.actions, actions, is_legacy))
-    ):
-        movers = _named(setup, Role.OPAQUE)
-    if movers:
-        return Pairing(
-            Fit.UNKNOWN, rows, f"as saved, {reason}; but {first_few(movers)} may change that", is_suspect=True
-        )
+    if names := [script.name for script in (*_may_make_up(setup, model, rows), *managers)]:
+        return Pairing(Fit.UNKNOWN, rows, f"as saved, {reason}; but {first_few(names)} may change that", True)
     return Pairing(Fit.MISMATCH, rows, reason)
 
 
-def _named(setup: Setup, roles: Role) -> list[str]:
-    return [script.name for script in setup.scripts if script.role & roles]
+def _may_make_up(setup: Setup, model: Interface, rows: Sequence[Row]) -> Iterator[Script]:
+    """The agent's scripts that could put a difference right."""
+    sensors_agree = all(row.agrees is not False for row in rows[:-1])
+    actions_agree = rows[-1].agrees is not False
+    only_lacks_parts = (sensors_agree or _leave_room(setup.sensors, model)) and _fit_inside(setup.actions, model)
+    for script in setup.scripts:
+        # A sensor whose source is out of sight may also set up the sensors beside it.
+        could_help = actions_agree if Role.SENSOR in script.role else only_lacks_parts
+        if script.role & MOVES or (Role.OPAQUE in script.role and could_help):
+            yield script
 
 
 def _inputs(setup: Setup, observations: dict[str, Shape]) -> dict[str, Sensor]:
@@ -141,16 +133,19 @@ def _rows(inputs: dict[str, Sensor], observations: dict[str, Shape]) -> Iterator
             yield Row(name, _shown(sensor), model, shape is not None and _fills(sensor, name, shape), sensor.name)
 
 
-def _rows_around_unseen(sensors: Sequence[Sensor], observations: dict[str, Shape]) -> Iterator[Row]:
+def _rows_around_unseen(sensors: Sequence[Sensor], model: Interface) -> Iterator[Row]:
     """Code names its own sensors, which decides the order. So the known ones go wherever they fit, in turn."""
     known = deque(sensor for sensor in sensors if sensor.shape)
     unseen = first_few([sensor.name for sensor in sensors if not sensor.shape])
-    for name, shape in observations.items():
+    for name, shape in model.observations.items():
         if known and _fills(known[0], name, shape):
-            yield Row(name, _shown(known[0]), bracketed(shape), True, known.popleft().name)
+            sensor = known.popleft()
+            yield Row(name, _shown(sensor), bracketed(shape), True, sensor.name)
         else:
             yield Row(name, "?", bracketed(shape), None, unseen)
-    yield from (Row("?", _shown(sensor), "?", None, sensor.name) for sensor in known)
+    may_fit = _leave_room(sensors, model)
+    for sensor in known:
+        yield Row("?", _shown(sensor), "?" if may_fit else "", None if may_fit else False, sensor.name)
 
 
 def _fills(sensor: Sensor, name: str, wanted: Shape) -> bool:
@@ -165,48 +160,55 @@ def _fills(sensor: Sensor, name: str, wanted: Shape) -> bool:
     )
 
 
-def _leave_room(setup: Setup, observations: dict[str, Shape], is_legacy: bool) -> bool:
-    """Whether further sensors could make up the difference."""
-    inputs = _legacy_inputs(setup.sensors) if is_legacy else {}
-    vectors, joined = inputs.get(JOINED_VECTORS), observations.get(JOINED_VECTORS)
-    if vectors and math.prod(vectors.shape or ()) > (joined[-1] or 0 if joined else 0):
-        return False
-    left = iter(observations.items())
-    sensors = [sensor for sensor in setup.sensors if not (is_legacy and len(sensor.shape or ()) != 3)]
-    return all(any(_fills(sensor, name, shape) for name, shape in left) for sensor in sensors)
+def _leave_room(sensors: Sequence[Sensor], model: Interface) -> bool:
+    """Whether the model has inputs for the known sensors in their order, so that further ones could fill the rest."""
+    known = [sensor for sensor in sensors if sensor.shape]
+    if model.is_legacy:
+        vectors = sum(sensor.shape[0] for sensor in known if sensor.shape and len(sensor.shape) == 1)
+        if vectors > sum(size or 0 for size in model.observations.get(JOINED_VECTORS, ())[-1:]):
+            return False
+        known = [sensor for sensor in known if len(sensor.shape or ()) == 3]
+    if len({sensor.name for sensor in known}) < len(known):  # Namesakes have no order to hold them to.
+        return len(known) <= len(model.observations)
+    left = iter(model.observations.items())
+    return all(any(_fills(sensor, name, shape) for name, shape in left) for sensor in known)
 
 
-def _action_row(agent: Actions, model: Actions, is_legacy: bool, has_actuators: bool) -> Row:
-    shown = _described(model)
-    if is_legacy and model.branches:
-        shown = shown.replace(f"branches {bracketed(model.branches)}", f"branches of {sum(model.branches)} in all")
+def _action_row(agent: Actions, model: Interface, has_actuators: bool) -> Row:
+    wanted = model.actions
+    shown = _described(wanted, summed=model.is_legacy)
     if has_actuators:
         own = f"{_described(agent)} + ?" if agent != Actions(0, ()) else "?"
-        return Row("actions", own, shown, None if _fit_inside(agent, model, is_legacy) else False)
-    same_branches = sum(agent.branches) == sum(model.branches) if is_legacy else agent.branches == model.branches
-    return Row("actions", _described(agent), shown, agent.continuous == model.continuous and same_branches)
+        return Row("actions", own, shown, None if _fit_inside(agent, model) else False)
+    same = sum(agent.branches) == sum(wanted.branches) if model.is_legacy else agent.branches == wanted.branches
+    return Row("actions", _described(agent), shown, same and agent.continuous == wanted.continuous)
 
 
-def _fit_inside(agent: Actions, model: Actions, is_legacy: bool) -> bool:
+def _fit_inside(agent: Actions, model: Interface) -> bool:
     """Whether further actuators could make up the difference."""
-    left = iter(model.branches)
-    has_room = sum(agent.branches) <= sum(model.branches) if is_legacy else all(size in left for size in agent.branches)
-    return agent.continuous <= model.continuous and has_room
+    if agent.continuous > model.actions.continuous:
+        return False
+    if model.is_legacy:
+        return sum(agent.branches) <= sum(model.actions.branches)
+    left = iter(model.actions.branches)
+    return all(size in left for size in agent.branches)
 
 
 def _shown(sensor: Sensor) -> str:
     return "?" if sensor.shape is None else bracketed(sensor.shape)
 
 
-def _described(actions: Actions) -> str:
+def _described(actions: Actions, *, summed: bool = False) -> str:
     parts = [f"{actions.continuous} continuous"] if actions.continuous else []
     if actions.branches:
-        parts.append(f"branches {bracketed(actions.branches)}")
+        parts.append(
+            f"branches of {sum(actions.branches)} in all" if summed else f"branches {bracketed(actions.branches)}"
+        )
     return " and ".join(parts) or "none"
 
 
 def _difference(row: Row) -> str:
-    if not row.sensor and row.agent:
+    if row.name == "actions":
         return f"the agent's actions are {row.agent}, the model's {row.model}"
     if not row.agent:
         return f"no sensor feeds {row.name} {row.model}"

@@ -3,6 +3,7 @@
 # ruff: noqa: PTH112 - Path.is_dir raises on a name that is too long
 
 import os
+from functools import cache
 from os.path import isdir
 from pathlib import Path
 
@@ -51,6 +52,7 @@ def absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
+@cache
 def relative_name(path: Path, base: Path) -> str:
     """With forward slashes. On Windows, no relative path leads to another drive."""
     return (Path(os.path.relpath(path, base)) if path.anchor == base.anchor else path).as_posix()

@@ -31,7 +31,7 @@ class Role(Flag):
     """Adds sensors or changes sizes while the game runs."""
     SETS_MODEL = auto()
     OPAQUE = auto()
-    """Out of sight, so it could be a sensor or an actuator, though nothing suggests it."""
+    """Its source is out of sight, so it could be a sensor or an actuator even if nothing suggests it."""
 
 
 MOVES = Role.RESIZES | Role.SETS_MODEL
@@ -149,11 +149,11 @@ class Scripts:
         if component.scalar("hasUpgradedFromAgentParameters") or component.scalar("MaxStep"):
             role = Role.AGENT | Role.OBSERVABLE
         elif "\n  m_SensorName:" in component.body or "\n  sensorName:" in component.body:
-            role = Role.SENSOR
+            role = Role.SENSOR | Role.OPAQUE
         elif name.startswith(("UnityEngine.", "TMPro.")) or component.scalar("m_RaycastTarget"):  # Unity's own, or UI
             role = Role.NONE
         else:
-            role = _role_by_name(name)
+            role = _role_by_name(name) | Role.OPAQUE
         held = (self._assets.paths.get(guid) for guid in guids_in(component.body))
         if any(asset and asset.suffix.lower() in MODEL_SUFFIXES for asset in held):
             role |= Role.SETS_MODEL

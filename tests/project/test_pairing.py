@@ -150,6 +150,18 @@ def test_a_script_out_of_sight_excuses_no_wrong_size(project):
     assert project.check().verdicts == ["mismatch"]
 
 
+@pytest.mark.parametrize(
+    ("source", "verdict"), [("class EyeSensor : SensorComponent {}", "mismatch"), (None, "unknown")]
+)
+def test_a_custom_sensor_whose_source_is_read_excuses_no_other_sensor(project, source, verdict):
+    project.model(policy((10,), (4,)))
+    scene = project.asset()
+    scene.component(scene.agent(size=5)[0], project.script("EyeSensor", source))
+    report = project.check("--fail-on", "risky")
+    assert (report.exit_code, report.verdicts) == (1, [verdict])
+    assert "the model has no input for VectorSensor_size5 [5]" in report["findings"][0]["message"]
+
+
 def test_a_custom_sensor_excuses_no_wrong_actions(project):
     scene = project.asset()
     scene.component(scene.agent(continuous=1)[0], project.script("LidarSensor"))
