@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from .decisions import Decision, decisions_behind, explained_by_ties
-from .metrics import OUTPUT, DISTRIBUTION, SCORES, Difference
+from .metrics import DISTRIBUTION, OUTPUT, SCORES, Difference
 from .noise import Stream, feed_noise, inline_random_functions, is_random, pair_draws
 from .session import Session
 from .skeleton import ADDED, Feed, Skeleton, node_name, values_read
