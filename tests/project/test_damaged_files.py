@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from unity_project import GRID, policy
+from unity_project import policy
 
 WALKER = "Assets/Walker.prefab"
 FILES = [
@@ -46,7 +46,7 @@ def game(project):
     scene = project.asset()
     changes = [(behavior, "m_InferenceDevice", 1), (rays, "m_DetectableTags.Array.size", 2)]
     stand_in = scene.stand_in(scene.instance(WALKER, changes, components_removed=[rays]), WALKER, owner)
-    scene.component(stand_in, GRID, m_GridSize="{x: 4, y: 1, z: 6}")
+    scene.rays(stand_in, "Ahead")
     scene.component(stand_in, project.script("Eye", "/* sees */ class Eye : SensorComponent\n{\n}\n"))
     project.save()
     return project
