@@ -30,6 +30,8 @@ def dequantise_in_float(node: Node, site: Site) -> Value:
 @rewrite(QUANTISED, ops=["QuantizeLinear"])
 def quantise_in_float(node: Node, site: Site) -> Value:
     """Write QuantizeLinear as Clip(Round(x / scale) + zero)."""
+    if site.job.allow_lossy and any(_rounds_activation(reader) is node for reader in node.output.readers):
+        raise Declined
     dtype = node.input(2).dtype if node.optional_input(2) else node.output.known_dtype or "uint8"
     return _quantised(site, site.cast(node.input(), "float32"), *_parameters(node, site), dtype)
 
@@ -46,7 +48,7 @@ def drop_rounding(node: Node, site: Site) -> Value:
 
 def _rounds_activation(node: Node) -> Node | None:
     """The QuantizeLinear that this node undoes, if they share one constant scale and zero point."""
-    quantise = node.input().made_by("QuantizeLinear")
+    quantise = node.input().made_by("QuantizeLinear") if node.op == "DequantizeLinear" else None
     if quantise is None or quantise.input().is_constant or len(quantise.operands) != len(node.operands):
         return None
     pairs = zip(quantise.operands[1:], node.operands[1:], strict=True)
