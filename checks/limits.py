@@ -15,6 +15,10 @@ OBSERVATION_ELEMENTS = 2**24  # of one recorded observation
 COMPARED_STEPS = 1_000_000
 COMPARED_AGENTS = 65_536
 
+CHECKPOINT_BYTES = 2**32  # a file of a checkpoint, packed or unpacked
+PICKLE_STEPS = 1_000_000  # opcodes; an array of any size takes a few
+NEARBY_NORMALIZER_BYTES = 2**24  # of a file that is read only to warn that it was not given
+
 UNITY_FILE_BYTES = 2**29  # a scene, prefab or asset
 TEXT_FILE_BYTES = 2**24  # a script, a manifest or mlcheck.toml
 PACKAGE_ARCHIVE_BYTES = 2**30  # unpacked, up to the package.json in a .tgz

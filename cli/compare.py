@@ -1,7 +1,7 @@
 """`mlcheck compare`."""
 
 import math
-from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -10,26 +10,16 @@ from ..checks import limits
 from ..checks.errors import InputError
 from ..checks.parity.settings import ATOL, RTOL, Settings
 from ..checks.releases import Target, resolve_target
+from ..converters.policies.options import PolicyOptions
 from . import options
 from .compare_files import Order, compare_files
 from .compare_report import print_comparison, print_comparison_page
 from .jobs import run_each
 from .options import Exit
+from .policy_options import PolicyCommand, policy_options
 from .targets_in_use import default_targets
 
 _FILE = click.Path(path_type=Path, readable=False)
-
-
-def _parse_pairs(context: click.Context, option: click.Parameter, typed: Iterable[str]) -> dict[str, str]:
-    pairs = {}
-    for text in typed:
-        left, _, right = (part.strip() for part in text.partition("="))
-        if not left or not right:
-            raise click.BadParameter(f"'{text}' is not like {option.metavar}")
-        if left in pairs or right in pairs.values():
-            raise click.BadParameter(f"'{text}' repeats a name")
-        pairs[left] = right
-    return pairs
 
 
 def _parse_tolerance(context: click.Context, option: click.Parameter, typed: float) -> float:
@@ -39,13 +29,14 @@ def _parse_tolerance(context: click.Context, option: click.Parameter, typed: flo
 
 
 @click.command(
+    cls=PolicyCommand,
     epilog="""\b
 Examples:
   mlcheck compare policy.onnx policy.sentis-2.1.onnx
   mlcheck compare policy.onnx --provider cpu --provider cuda
   mlcheck compare old.onnx new.onnx --inputs ExpertHallway.demo
   mlcheck compare policy.onnx -t sentis-2.1 --save-reference reference.json
-  mlcheck compare policy.onnx --against from-unity.json"""
+  mlcheck compare policy.onnx --against from-unity.json""",
 )
 @click.argument("a", type=_FILE)
 @click.argument("b", type=_FILE, required=False)
@@ -68,24 +59,17 @@ Examples:
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="For inputs, noise and resets.")
 @click.option(
-    "--state",
-    multiple=True,
-    metavar="IN=OUT",
-    callback=_parse_pairs,
-    help="Feed an output back into an input, where the names do not tell. Repeatable.",
-)
-@click.option(
     "--map",
     "names_in_b",
     multiple=True,
     metavar="NAME_IN_A=NAME_IN_B",
-    callback=_parse_pairs,
+    callback=options.parse_pairs,
     help="Pair an input or output with one that has another name in B. Repeatable.",
 )
 @click.option("--rtol", default=RTOL, callback=_parse_tolerance, help=f"Relative tolerance. Default: {RTOL}.")
 @click.option("--atol", default=ATOL, callback=_parse_tolerance, help=f"Absolute tolerance. Default: {ATOL}.")
 @click.option("--save-reference", type=_FILE, help="Write A's inputs and outputs as JSON, for a game to replay.")
-@click.option("-t", "--target", metavar="TARGET", help="Whose tensor layout --save-reference uses.")
+@click.option("-t", "--target", metavar="TARGET", help="Whose layout --save-reference and a checkpoint's buffers use.")
 @click.option("--force", is_flag=True, help="Overwrite an existing reference file.")
 @click.option("--against", type=_FILE, help="Compare A with the outputs that a game saved in a reference file.")
 @click.option(
@@ -97,6 +81,7 @@ Examples:
 )
 @options.format_option("html")
 @click.option("--jobs", type=click.IntRange(min=0), envvar="MLCHECK_JOBS", hidden=True)
+@policy_options
 def compare(
     a: Path,
     b: Path | None,
@@ -106,7 +91,6 @@ def compare(
     batch_sizes: tuple[int, ...],
     steps: int | None,
     seed: int,
-    state: dict[str, str],
     names_in_b: dict[str, str],
     rtol: float,
     atol: float,
@@ -117,11 +101,14 @@ def compare(
     timeout: int,
     output_format: str,
     jobs: int | None,
+    reading: PolicyOptions,
 ) -> None:
     """Say whether two models, or one model on two providers, act the same.
 
     A and B are ONNX files or checkpoints. Both get the same inputs and the same noise, and each carries its own memory.
     """
+    # With --ml-agents, --state names what goes into the wrapper's memory. Otherwise it is for the rollout.
+    state, reading = ({}, reading) if reading.ml_agents else (reading.state, replace(reading, state={}))
     if against and any((b, inputs, batch_sizes, steps, state, save_reference)):
         raise click.UsageError("--against takes one model, and its inputs come from the file")
     if names_in_b and b is None:
@@ -132,7 +119,8 @@ def compare(
     settings = Settings(providers, rtol, atol, tf32, inputs, batch_sizes, steps, state, seed)
     saving = (save_reference, named or _project_target(a)) if save_reference else None
 
-    (report,) = run_each(compare_files, [Order(a, b, settings, names_in_b, against, saving, force)], jobs, timeout)
+    order = Order(a, b, settings, names_in_b, against, saving, force, reading, named)
+    (report,) = run_each(compare_files, [order], jobs, timeout)
     if isinstance(report, InputError):
         if output_format == "json":
             options.print_json({"verdict": None, "error": str(report), "outputs": [], "first_divergence": None})

@@ -11,7 +11,9 @@ from ..checks.errors import blaming
 from ..checks.files import write_atomically
 from ..checks.parity.settings import Settings
 from ..checks.releases import Target
-from .sources import load_source
+from ..converters.policies.options import PolicyOptions
+from .sources import Source
+from .terminal import complain
 
 if TYPE_CHECKING:
     from ..checks.graph import Graph
@@ -27,6 +29,8 @@ class Order:
     saving: tuple[Path, Target] | None
     """Where to write a reference file, and for which release."""
     force: bool
+    reading: PolicyOptions
+    target: Target | None
 
 
 def compare_files(order: Order) -> dict[str, Any]:
@@ -37,11 +41,11 @@ def compare_files(order: Order) -> dict[str, Any]:
 
     settings = order.settings
     choose_providers(settings.providers)  # Before the wait for a large model.
-    a = _load(order.a, {})
+    a = _load(order.a, order, {})
     if order.against:
         report = compare_against(a, order.against, settings)
     else:
-        b = _load(order.b, order.names_in_b) if order.b else None
+        b = _load(order.b, order, order.names_in_b) if order.b else None
         comparer = Comparer(a, b, settings, keep_runs=bool(order.saving))
         report = comparer.run()
         if order.saving:
@@ -59,11 +63,18 @@ def compare_files(order: Order) -> dict[str, Any]:
     }
 
 
-def _load(path: Path, renamed: Mapping[str, str]) -> Graph:
+def _load(path: Path, order: Order, renamed: Mapping[str, str]) -> Graph:
     from ..checks.graph import Graph
     from ..checks.parity.interface import rename_ports
 
     with blaming(path):
-        model = load_source(path).embed_weights()
+        source, reading = Source(path), order.reading
+        other = order.b if path == order.a else order.a
+        if other and not source.needs_building(reading) and Source(other).needs_building(reading):
+            reading = PolicyOptions()
+        file, built = source.load(reading, [order.target] if order.target else [])
+        for warning in built.origin.warnings if built else ():
+            complain(warning, label="warning")
+        model = file.embed_weights()
         rename_ports(model, renamed)
         return Graph(model)

@@ -11,6 +11,8 @@ import click
 from ..checks.errors import InputError
 from ..checks.releases import resolve_target
 from ..checks.text import counted
+from ..converters.checkpoints.formats import identify
+from ..converters.policies.options import PolicyOptions
 from ..converters.request import Wishes
 from . import options
 from .convert_file import Order, Outcome, convert_file
@@ -18,17 +20,20 @@ from .convert_report import print_outcome
 from .discovery import Found, find_models
 from .jobs import run_each
 from .options import Exit
+from .policy_options import PolicyCommand, policy_options
 from .targets_in_use import default_targets
 from .terminal import complain, say
 
 
 @click.command(
+    cls=PolicyCommand,
     epilog="""\b
 Examples:
   mlcheck convert policy.onnx --target sentis-2.1   writes policy.sentis-2.1.onnx
   mlcheck convert Assets/Models --in-place          for the project's own runtime
+  mlcheck convert ppo.zip --vecnormalize stats.pkl -t ml-agents-3.0.0 --ml-agents
   mlcheck convert policy.onnx -t barracuda-3.0 -t sentis-2.1 -o both.onnx
-  mlcheck convert policy.onnx -t sentis-2.1 --random mean --dry-run"""
+  mlcheck convert policy.onnx -t sentis-2.1 --random mean --dry-run""",
 )
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False))
 @options.target_option
@@ -45,12 +50,12 @@ Examples:
 )
 @click.option("--simplify", is_flag=True, help="Fold and simplify with onnxsim first.")
 @click.option("--allow-lossy", is_flag=True, help="Allow rewrites that approximate, or change behaviour.")
-@options.input_shape_option
 @click.option("--outputs", metavar="NAME,...", default="", help="Cut the graph at these values.")
 @options.provider_option
 @options.backend_option
 @options.format_option()
 @options.jobs_option
+@policy_options
 def convert(
     paths: tuple[Path, ...],
     target_names: tuple[str, ...],
@@ -62,26 +67,29 @@ def convert(
     random: str,
     simplify: bool,
     allow_lossy: bool,
-    input_shapes: dict[str, list[int | str]],
     outputs: str,
     providers: tuple[str, ...],
     backend: str | None,
     output_format: str,
     jobs: int | None,
+    reading: PolicyOptions,
 ) -> None:
     """Repair a model for a release, verify it, and write it.
 
-    PATHS are models, or folders to search; with none, the current folder is searched. Several targets give one file
-    that works on all of them.
+    PATHS are models, checkpoints, or folders to search; with none, the current folder is searched. Several targets
+    give one file that works on all of them.
     """
     if sum(map(bool, (output, output_dir, in_place))) > 1:
         raise click.UsageError("choose one of --output, --output-dir and --in-place")
     named = [resolve_target(name, backend or "cpu") for name in target_names]
-    models = find_models(paths)
+    if output and len(paths) == 1 and identify(paths[0]):
+        models = [Found(paths[0])]  # The folder of an ML-Agents run then stands for its checkpoint.
+    else:
+        models = find_models(paths, checkpoints=not in_place, trust_code=reading.trust_code)
     if output and len(models) > 1:
         raise click.UsageError(f"--output takes one model, not {len(models)}: use --output-dir")
     kept = [name.strip() for name in outputs.split(",") if name.strip()]
-    wishes = Wishes(named, random, simplify, allow_lossy, input_shapes, kept, providers)
+    wishes = Wishes(named, random, simplify, allow_lossy, reading.input_shape, kept, providers)
 
     orders = []
     for found in models:
@@ -90,9 +98,8 @@ def convert(
             raise InputError(f"{found.path} is in no Unity project: name a release, such as --target sentis-2.1")
         suffix = "+".join(name.strip().lower() for name in target_names or [target.name for target in targets])
         destination = None if in_place else output or _destination(found, suffix, output_dir)
-        orders.append(
-            Order(found.path, replace(wishes, targets=targets), destination, bool(output or output_dir), force, dry_run)
-        )
+        copies = bool(output or output_dir)
+        orders.append(Order(found.path, replace(wishes, targets=targets), destination, copies, force, dry_run, reading))
     _refuse_collisions(orders)
 
     results = list(zip(orders, run_each(convert_file, orders, jobs), strict=True))
@@ -106,6 +113,9 @@ def convert(
 
 
 def _destination(found: Found, suffix: str, output_dir: Path | None) -> Path:
+    if found.path.is_dir():  # RLlib's checkpoints, which may be named as `.`
+        folder = found.path.resolve()
+        return (folder.parent if output_dir is None else output_dir / found.subfolder) / f"{folder.name}.{suffix}.onnx"
     folder = found.path.parent if output_dir is None else output_dir / found.subfolder
     stem = re.sub(rf"\.{re.escape(suffix)}$", "", found.path.stem) if output_dir else found.path.stem
     return folder / f"{stem}.{suffix}.onnx"

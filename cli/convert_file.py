@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import itertools
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +13,10 @@ from ..checks import limits
 from ..checks.errors import InputError
 from ..checks.files import read_bytes, write_atomically
 from ..checks.findings import Finding
+from ..converters.checkpoints.formats import identify
+from ..converters.policies.options import Origin, PolicyOptions
 from ..converters.request import Applied, Wishes
-from .sources import load_source
+from .sources import Source
 
 if TYPE_CHECKING:
     from ..converters.conversion import Conversion
@@ -29,6 +31,7 @@ class Order:
     copy_unchanged: bool = False
     force: bool = False
     dry_run: bool = False
+    reading: PolicyOptions = field(default_factory=PolicyOptions)
 
 
 @dataclass
@@ -43,12 +46,14 @@ class Outcome:
     verification: dict[str, Any] | None = None
     nodes: dict[str, int] = field(default_factory=dict)
     size: dict[str, int] = field(default_factory=dict)
+    origin: Origin | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {
             **vars(self),
             "output": self.output and str(self.output),
             "backup": self.backup and str(self.backup),
+            "origin": self.origin and asdict(self.origin),
             "rewrites": [asdict(rewrite) for rewrite in self.rewrites],
             "findings": [finding.as_json() for finding in self.findings],
         }
@@ -60,15 +65,25 @@ def convert_file(order: Order) -> Outcome:
 
     if order.wishes.providers:
         choose_providers(order.wishes.providers)
-    source = load_source(order.path)
+    if order.destination is None and identify(order.path):
+        raise InputError("--in-place would replace a checkpoint with an ONNX file: use --output or --output-dir")
+    opened, reading, wishes = Source(order.path), order.reading, order.wishes
+    if opened.reads_shapes(reading):
+        wishes = replace(wishes, input_shapes={})
+    else:
+        reading = replace(reading, input_shape={})
+    source, built = opened.load(reading, wishes.targets)
     outcome = Outcome("unchanged", nodes={"before": len(source.proto.graph.node)}, size={"before": source.size})
-    conversion = convert_model(source, order.wishes)
+    conversion = convert_model(source, wishes)
+    outcome.origin = built and built.origin
     outcome.rewrites, outcome.findings = conversion.applied, conversion.findings
     outcome.verification = conversion.comparison and conversion.comparison.as_json()
     if conversion.failure:
         outcome.status, outcome.reason = "failed", conversion.failure
         return outcome
-    if conversion.applied:
+    if built and conversion.applied and not any(rewrite.lossy for rewrite in conversion.applied):
+        built.verify_again(conversion.model)
+    if conversion.applied or built:
         outcome.status = "converted"
         _record_origin(conversion, order)
         data = conversion.model.SerializeToString(deterministic=True)
@@ -85,13 +100,13 @@ def convert_file(order: Order) -> Outcome:
 
 
 def _record_origin(conversion: Conversion, order: Order) -> None:
-    with order.path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
     record = {
-        "mlcheck.source_sha256": digest,
         "mlcheck.target": ",".join(target.name for target in order.wishes.targets),
         "mlcheck.rewrites": ",".join(dict.fromkeys(rewrite.id for rewrite in conversion.applied)),
     }
+    if order.path.is_file():
+        with order.path.open("rb") as file:
+            record["mlcheck.source_sha256"] = hashlib.file_digest(file, "sha256").hexdigest()
     metadata = conversion.model.metadata_props
     entries = {entry.key: entry.value for entry in metadata} | record
     del metadata[:]

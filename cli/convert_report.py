@@ -5,12 +5,15 @@ from typing import Any
 from ..checks.findings import Severity
 from ..checks.text import counted, first_few
 from .convert_file import Order, Outcome
+from .origin_report import say_origin
 from .terminal import file_size, say, say_finding
 
 
 def print_outcome(order: Order, outcome: Outcome) -> None:
     targets = " and ".join(target.name for target in order.wishes.targets)
     say(f"for {targets}", label=f"{order.path} ", style="bold", hang=2)
+    if outcome.origin:
+        say_origin(outcome.origin)
     if outcome.status != "failed":
         _print_rewrites(outcome)
     for finding in outcome.findings:

@@ -1,7 +1,7 @@
 """`mlcheck inspect`."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
@@ -10,6 +10,7 @@ from ..checks.errors import InputError
 from ..checks.findings import Verdict
 from ..checks.releases import Target, described_targets, resolve_target
 from ..checks.text import counted
+from ..converters.policies.options import PolicyOptions
 from . import options
 from .discovery import find_models
 from .html import print_page
@@ -17,8 +18,9 @@ from .inspect_report import print_inspection
 from .inspection import Inspection, inspect_model
 from .jobs import run_each
 from .options import Exit
+from .policy_options import PolicyCommand, policy_options
 from .release_table import causes, operator_support, stretches
-from .sources import load_source
+from .sources import Source
 from .targets_in_use import default_targets
 from .terminal import complain, say
 
@@ -29,14 +31,16 @@ class Request:
     targets: list[Target]
     """None named means all releases, as a table."""
     backend: str
+    reading: PolicyOptions
 
 
 @click.command(
+    cls=PolicyCommand,
     epilog="""\b
 Examples:
   mlcheck inspect policy.onnx                      every release, as a table
   mlcheck inspect policy.onnx --target sentis-2.1
-  mlcheck inspect Assets -t ml-agents-3.0.0 --format json"""
+  mlcheck inspect Assets -t ml-agents-3.0.0 --format json""",
 )
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False))
 @options.target_option
@@ -44,6 +48,7 @@ Examples:
 @options.fail_on_option
 @options.format_option("html")
 @options.jobs_option
+@policy_options
 def inspect(
     paths: tuple[Path, ...],
     target_names: tuple[str, ...],
@@ -51,15 +56,16 @@ def inspect(
     fail_on: str | None,
     output_format: str,
     jobs: int | None,
+    reading: PolicyOptions,
 ) -> None:
     """Say what each release will do with a model.
 
-    PATHS are models, or folders to search; with none, the current folder is searched.
+    PATHS are models, checkpoints, or folders to search; with none, the current folder is searched.
     """
     named = [resolve_target(name, backend or "cpu") for name in target_names]
     requests = [
-        Request(found.path, named or default_targets(found.path, backend), backend or "cpu")
-        for found in find_models(paths)
+        Request(found.path, named or default_targets(found.path, backend), backend or "cpu", reading)
+        for found in find_models(paths, trust_code=reading.trust_code)
     ]
     results = list(zip(requests, run_each(_inspect, requests, jobs), strict=True))
     if output_format == "json":
@@ -75,7 +81,12 @@ def inspect(
 
 def _inspect(request: Request) -> Inspection:
     targets = request.targets or described_targets(request.backend)
-    return inspect_model(load_source(request.path), targets)
+    models = Source(request.path).load_for_each(request.reading, targets)
+    inspections = [inspect_model(file, some) for some, file, _ in models]
+    judgements = [judgement for inspection in inspections for judgement in inspection.targets]
+    _, _, built = models[-1]
+    around = {node: near for inspection in inspections for node, near in inspection.neighbourhoods.items()}
+    return replace(inspections[-1], targets=judgements, neighbourhoods=around, origin=built and built.origin)
 
 
 def _entry(path: Path, result: Inspection | InputError) -> dict[str, object]:

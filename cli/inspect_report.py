@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..checks.text import bracketed, counted
 from .inspection import Inspection, Judgement, Port
+from .origin_report import say_origin
 from .release_table import causes, fix_command, operator_support, spans, stretches
 from .terminal import file_size, say, say_finding, say_rows
 
@@ -14,6 +15,8 @@ def print_inspection(path: Path, inspection: Inspection, *, as_table: bool) -> N
     nodes = counted(sum(inspection.operators.values()), "node")
     made_by = inspection.producer or "unknown producer"
     say(f"{made_by}, opset {inspection.opset}, {nodes}, {file_size(inspection.size)}", label="  ")
+    if inspection.origin:
+        say_origin(inspection.origin)
     _print_ports(inspection)
     _print_operators(inspection)
     if as_table:

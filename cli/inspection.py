@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..checks.findings import Finding, Severity, Verdict, verdict_of
 from ..checks.releases import Target
+from ..converters.policies.options import Origin
 
 if TYPE_CHECKING:
     from ..checks.graph import Graph, Value
@@ -67,10 +68,12 @@ class Inspection:
     targets: list[Judgement]
     neighbourhoods: dict[str, dict[str, Any]]
     """The nodes around the first node of each finding, by its name."""
+    origin: Origin | None = None
 
     def as_json(self) -> dict[str, Any]:
         ports = {"inputs": list(map(asdict, self.inputs)), "outputs": list(map(asdict, self.outputs))}
-        return {**vars(self), **ports, "targets": [judgement.as_json() for judgement in self.targets]}
+        origin = self.origin and asdict(self.origin)
+        return {**vars(self), **ports, "origin": origin, "targets": [judgement.as_json() for judgement in self.targets]}
 
 
 def inspect_model(model: ModelFile, targets: Sequence[Target]) -> Inspection:

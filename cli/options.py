@@ -75,11 +75,32 @@ def _parse_shapes(context: click.Context, option: click.Parameter, typed: Iterab
 
 input_shape_option = click.option(
     "--input-shape",
-    "input_shapes",
     multiple=True,
     metavar="NAME=1,3,84,84",
     callback=_parse_shapes,
-    help="Pin the sizes of an input; a word, such as batch, leaves one open. Repeatable.",
+    help="Pin the sizes of an input, or give those that a checkpoint lacks. "
+    "A word, such as batch, leaves one open. Repeatable.",
+)
+
+
+def parse_pairs(context: click.Context, option: click.Parameter, typed: Iterable[str]) -> dict[str, str]:
+    pairs = {}
+    for text in typed:
+        left, _, right = (part.strip() for part in text.partition("="))
+        if not left or not right:
+            raise click.BadParameter(f"'{text}' is not like {option.metavar}")
+        if left in pairs or right in pairs.values():
+            raise click.BadParameter(f"'{text}' repeats a name")
+        pairs[left] = right
+    return pairs
+
+
+state_option = click.option(
+    "--state",
+    multiple=True,
+    metavar="IN=OUT",
+    callback=parse_pairs,
+    help="Feed an output back into an input, where the names do not tell. Repeatable.",
 )
 
 

@@ -1,0 +1,1 @@
+"""Trained checkpoints into policies. `formats` and `load` import torch only when a checkpoint is read."""

@@ -1,0 +1,114 @@
+"""Files of observation statistics that are saved apart from the policy: VecNormalize, and TorchRL's ObservationNorm."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...checks import limits
+from ...checks.errors import InputError
+from ...checks.files import check_readable, read_bytes
+from ...checks.text import bracketed
+from ..policies.normalizer import Normalizer
+from ..policies.policy import Observation, Policy
+from .damage import refusing_damage
+from .pickles import as_array, describe, name_of, read_pickle
+
+_VEC_NORMALIZE = "stable_baselines3.common.vec_env.vec_normalize.VecNormalize"
+_ONLY_OBSERVATION = None
+
+
+def attach_normalizer(policy: Policy, path: Path | None, checkpoint: Path) -> None:
+    """Put the statistics in `path` in front of the network. Without one, warn of any that lie nearby and fit."""
+    if path is not None:
+        try:
+            policy.observations = _normalized(policy.observations, path)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        if not any(observation.normalizer for observation in policy.observations):
+            policy.notes.append(f"{path.name} normalises only rewards, so it changes nothing.")
+        return
+    for nearby in _nearby_files(checkpoint):
+        with suppress(InputError):
+            if any(observation.normalizer for observation in _normalized(policy.observations, nearby)):
+                policy.warnings.append(
+                    f"{nearby} holds an observation normaliser that fits this policy, and was not used. "
+                    "If the policy was trained with it, it will play badly: pass --vecnormalize."
+                )
+                return
+
+
+def _nearby_files(checkpoint: Path) -> Iterator[Path]:
+    """RL Baselines3 Zoo keeps the file in a folder below the checkpoint."""
+    folder = checkpoint.parent
+    files = {*folder.glob("*.[pP][kK][lL]"), *folder.glob("*[nN][oO][rR][mM]*"), *folder.glob("*/vecnormalize.pkl")}
+    for path in sorted(files - {checkpoint}, key=lambda path: (not path.name.startswith(checkpoint.stem), path)):
+        sibling = path.with_name(path.name.partition(".")[0] + checkpoint.suffix)
+        with suppress(OSError):
+            belongs_to_another = sibling not in (checkpoint, path) and sibling.exists()
+            if not belongs_to_another and path.is_file() and path.stat().st_size <= limits.NEARBY_NORMALIZER_BYTES:
+                yield path
+
+
+def _normalized(observations: list[Observation], path: Path) -> list[Observation]:
+    check_readable(path, limits.CHECKPOINT_BYTES)
+    with refusing_damage("the normaliser"):
+        normalizers = _read_observation_norm(path) if zipfile.is_zipfile(path) else _read_vec_normalize(path)
+        if _ONLY_OBSERVATION in normalizers:
+            names = [o.name for o in observations if o.name == "obs" or len(observations) == 1]
+            if not names:
+                raise InputError("the normaliser is for a single observation, but the policy has several")
+            normalizers = {names[0]: normalizers[_ONLY_OBSERVATION]}
+        if unknown := normalizers.keys() - {observation.name for observation in observations}:
+            raise InputError(f"the normaliser is for '{min(map(str, unknown))}', which the policy does not take")
+        return [_with(o, normalizers[o.name]) if o.name in normalizers else o for o in observations]
+
+
+def _with(observation: Observation, normalizer: Normalizer) -> Observation:
+    # VecNormalize keeps a value for each feature. ObservationNorm may share one along an axis.
+    fits = len(normalizer.mean.shape) <= len(observation.shape) and all(
+        size in (1, own) for size, own in zip(normalizer.mean.shape[::-1], observation.shape[::-1], strict=False)
+    )
+    if not fits or (normalizer.limit < np.inf and normalizer.mean.shape != observation.shape):
+        raise InputError(
+            f"the normaliser has the shape {bracketed(normalizer.mean.shape)}, "
+            f"but '{observation.name}' has {bracketed(observation.shape)}: it belongs to another policy"
+        )
+    return replace(observation, normalizer=normalizer, dtype="float32")
+
+
+def _read_vec_normalize(path: Path) -> dict[str | None, Normalizer]:
+    record = read_pickle(read_bytes(path, limits.CHECKPOINT_BYTES), "the file")
+    if name_of(record) != _VEC_NORMALIZE:
+        raise InputError(f"the file holds {describe(record)}, not what VecNormalize.save writes")
+    state = record.state
+    if not state["norm_obs"]:
+        return {}
+    statistics = state["obs_rms"]
+    if isinstance(statistics, dict):
+        statistics = {f"obs_{key}": statistics[key] for key in state.get("norm_obs_keys") or statistics}
+    else:
+        statistics = {_ONLY_OBSERVATION: statistics}
+    return {
+        name: Normalizer(
+            as_array(running.state["mean"]),
+            np.sqrt(as_array(running.state["var"]) + state["epsilon"]),
+            float(state["clip_obs"]),
+        )
+        for name, running in statistics.items()
+    }
+
+
+def _read_observation_norm(path: Path) -> dict[str | None, Normalizer]:
+    from .archives import read_torch_file  # a VecNormalize file in front of an ONNX policy needs no torch
+
+    state = read_torch_file(path, trust_code=False)
+    if not isinstance(state, dict) or set(state) != {"loc", "scale", "standard_normal"}:
+        raise InputError("the file is not the state dict of an ObservationNorm, with loc, scale and standard_normal")
+    loc, scale = np.broadcast_arrays(*(state[key].detach().double().numpy() for key in ("loc", "scale")))
+    if state["standard_normal"]:
+        return {_ONLY_OBSERVATION: Normalizer(loc, scale)}
+    return {_ONLY_OBSERVATION: Normalizer(-loc / scale, 1 / scale)}

@@ -1,0 +1,78 @@
+"""A policy out of a module, through torch's exporter."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from ....checks.errors import InputError
+from ...policies.onnx_network import OnnxNetwork
+from ...policies.options import PolicyOptions
+from ...policies.policy import Arrays, Policy
+from ...policies.roles import assign_roles
+from ..archives import read_torch_file
+from ..export import Export, common_opset
+from ..formats import Format, identify
+from ..layers import array
+from ..pickles import needs_trust
+from ..rllib.folders import Component, find_module
+from ..rllib.policy import read_state_dict
+from ..sb3.archive import Archive
+from .calls import Call, Flattened
+from .factory import build_module
+from .inputs import find_ports
+from .programs import read_exported_program, read_torchscript
+from .tensordicts import takes_tensordicts, tensordict_call
+
+
+def read_policy(path: Path, options: PolicyOptions) -> Policy:
+    call = _read_call(path, options)
+    ports = find_ports(call, options)
+    reference = Flattened(call.reference or call.module, call.arguments)
+
+    def run(inputs: Arrays) -> Arrays:
+        with torch.no_grad():
+            results = reference.named_results(*(torch.tensor(inputs[port.name]) for port in ports))
+        return {f"next_{name}" if name in inputs else name: array(tensor) for name, tensor in results.items()}
+
+    examples = {port.name: np.ones(port.with_batch(call.fixed_batch or 16), port.dtype) for port in ports}
+    first, second = run(examples), run(examples)
+    if not all(np.array_equal(first[name], second[name], equal_nan=True) for name in first):
+        raise InputError(
+            "the module gives different results for the same input, so it cannot be verified. "
+            "Make it return the mean or the logits, and keep no state inside it; --ml-agents adds the sampling"
+        )
+    export = Export(Flattened(call.module, call.arguments), ports, list(first), call.fixed_batch)
+    return assign_roles(OnnxNetwork(export.at(common_opset([export])), run, ports, call.fixed_batch), options)
+
+
+def _read_call(path: Path, options: PolicyOptions) -> Call:
+    kind = identify(path)
+    if kind and kind.carries_code:
+        if options.factory:
+            raise InputError(f"--factory does not apply to {kind.value}, which holds its own code")
+        if not options.trust_code:
+            raise needs_trust(f"this is {kind.value}, a format that can carry code")
+        return read_torchscript(path) if kind is Format.TORCHSCRIPT else read_exported_program(path)
+    contents = _read_contents(path, kind, options)
+    module, examples = build_module(options.factory, contents) if options.factory else (contents, ())
+    if not isinstance(module, nn.Module):
+        raise InputError(
+            "the file holds weights, but not the network that they belong to. "
+            "Pass --factory FILE.py:FUNCTION with a function that builds it"
+        )
+    if takes_tensordicts(module):
+        return tensordict_call(module, examples if isinstance(examples, Mapping) else {})
+    return Call.of(module, examples if isinstance(examples, tuple | list) else [examples])
+
+
+def _read_contents(path: Path, kind: Format | None, options: PolicyOptions) -> Any:
+    if kind is Format.SB3:
+        return Archive(path, trust_code=options.trust_code).state_dict
+    if kind is Format.RLLIB:
+        state = read_state_dict(find_module(Component(path, options.trust_code), options.policy))
+        return {key: torch.from_numpy(values) for key, values in state.items()}
+    return read_torch_file(path, trust_code=options.trust_code)

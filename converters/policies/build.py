@@ -1,0 +1,51 @@
+"""From a policy to a verified model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from ...checks import limits
+from ...checks.errors import InputError
+from ...checks.graph import Unknown
+from ...checks.model_file import ModelFile
+from .interface import Interface, PlainInterface
+from .ml_agents import AgentsInterface
+from .options import Origin, PolicyOptions
+from .policy import Policy
+from .verification import verify_policy
+
+
+@dataclass
+class Built:
+    file: ModelFile
+    origin: Origin
+    _interface: Interface
+    _ports: tuple[list[bytes], set[str]]
+
+    def verify_again(self, repaired: onnx.ModelProto) -> None:
+        """Compare the final model with the original policy too, unless the user had its inputs or outputs changed."""
+        inputs, outputs = _ports_of(repaired)
+        if inputs == self._ports[0] and outputs >= self._ports[1]:
+            self.origin.max_abs = verify_policy(self._interface, repaired, {})
+
+
+def build_model(policy: Policy, options: PolicyOptions, kind: str, *, scrambles_buffers: bool) -> Built:
+    """`kind` says what the policy was loaded from."""
+    interface: Interface = PlainInterface(policy)
+    if options.ml_agents:
+        interface = AgentsInterface.arrange(policy, options, scrambles_buffers=scrambles_buffers)
+    try:
+        written = interface.write()
+    except Unknown as unknown:
+        raise InputError(f"the policy cannot be written as a graph: {unknown}") from unknown
+    size = written.model.ByteSize()
+    if size > limits.MODEL_FILE_BYTES:
+        raise InputError("the policy's weights exceed 2 GB, which one ONNX file cannot hold")
+    difference = verify_policy(interface, written.model, written.network_outputs)
+    origin = Origin(kind, difference, [*policy.notes, *interface.describe()], list(policy.warnings))
+    return Built(ModelFile(written.model, Path(), size), origin, interface, _ports_of(written.model))
+
+
+def _ports_of(model: onnx.ModelProto) -> tuple[list[bytes], set[str]]:
+    return [put.SerializeToString() for put in model.graph.input], {put.name for put in model.graph.output}

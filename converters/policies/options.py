@@ -1,0 +1,65 @@
+"""What the user can say about a policy, and what they are told. Both travel between processes without onnx."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from ...checks.errors import InputError
+
+CHANNELS_FIRST, CHANNELS_LAST = IMAGE_LAYOUTS = ("channels-first", "channels-last")
+ACTION_SCALINGS = ("none", "clip", "rescale", "tanh")
+
+_ALWAYS_APPLY = ("trust_code", "ml_agents")
+_NEED_ML_AGENTS = ("sensors", "branches", "pixel_max")
+
+
+@dataclass(frozen=True)
+class PolicyOptions:
+    """Each field is the command-line option of the same name."""
+
+    vecnormalize: Path | None = None
+    policy: str | None = None
+    agent: str | None = None
+    factory: str | None = None
+    trust_code: bool = False
+    input_shape: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
+    goal: tuple[str, ...] = ()
+    image_layout: str | None = None
+    pixel_max: float | None = None
+    state: Mapping[str, str] = field(default_factory=dict)
+    action: tuple[str, ...] = ()
+    action_scaling: str | None = None
+    action_bounds: str | None = None
+    ml_agents: bool = False
+    sensors: str | None = None
+    branches: str | None = None
+
+    def allow_only(self, *applicable: str, source: str) -> None:
+        """Refuse an option that would have no effect: whoever gave it expects another policy than they would get."""
+        for option in fields(self):
+            if option.name in _ALWAYS_APPLY or not getattr(self, option.name):
+                continue
+            flag = f"--{option.name.replace('_', '-')}"
+            if option.name not in applicable:
+                raise InputError(f"{flag} does not apply to {source}")
+            if option.name in _NEED_ML_AGENTS and not self.ml_agents:
+                raise InputError(f"{flag} needs --ml-agents")
+
+
+@dataclass
+class Origin:
+    """How a model was made of a policy."""
+
+    kind: str
+    max_abs: float
+    """The largest difference between the two in an output."""
+    notes: list[str]
+    warnings: list[str]
+
+
+def whole_numbers(text: str, flag: str) -> tuple[int, ...]:
+    """The sizes in `3,2`."""
+    parts = [part.strip() for part in text.split(",")]
+    if not all(part.isdecimal() and len(part) < 10 and int(part) > 0 for part in parts):
+        raise InputError(f"{flag} takes sizes such as 3,2, not '{text}'")
+    return tuple(map(int, parts))
