@@ -1,14 +1,15 @@
-"""Lowering a model to the last opset in which every list of axes is an attribute.
+"""Changing the opset of a model.
 
-`onnx.version_converter` has no way down for most operators, so the steps are written out here. A node needs none if
-the old schema accepts it as it stands, once the attributes that only state a default are gone.
+`onnx.version_converter` raises it, but has no way down for most operators. So the steps to the last opset in which
+every list of axes is an attribute are written out here. A node needs none if the old schema accepts it as it
+stands, once the attributes that only state a default are gone.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 import onnx
-from onnx import defs, helper
+from onnx import defs, helper, version_converter
 
 from ..checks.graph import Graph, Node, Value
 from ..checks.graph.protos import DTYPE_CODES, attribute_value
@@ -23,15 +24,19 @@ _NEWER_MODES = {"wrap", "half_pixel_symmetric"}
 _CHANGED_MEANING = {"DequantizeLinear", "QuantizeLinear", "If", "Loop", "Scan"}
 
 
-class NoOlderForm(Exception):
-    """A node cannot be written in the old opset."""
+class NoOtherForm(Exception):
+    """A node cannot be written in the wanted opset."""
 
-    def __init__(self, node: Node, what: str = "") -> None:
-        super().__init__(f"opset {OPSET} has no {node.op}{what and ' '}{what}")
+
+def raise_opset(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
+    try:
+        return version_converter.convert_version(model, opset)
+    except (RuntimeError, version_converter.ConvertError, onnx.shape_inference.InferenceError) as error:
+        raise NoOtherForm(f"ONNX cannot convert the model to opset {opset}") from error
 
 
 def lower_opset(graph: Graph) -> onnx.ModelProto:
-    """Change the graph's model in place. It is untouched if `NoOlderForm` or `Unknown` is raised."""
+    """Change the graph's model in place. It is untouched if `NoOtherForm` or `Unknown` is raised."""
     live = [node for node in graph.nodes() if node in graph.live]
     for node in live:
         _check_operator(node)
@@ -47,16 +52,20 @@ def lower_opset(graph: Graph) -> onnx.ModelProto:
     return model
 
 
+def _missing(node: Node, detail: str = "") -> NoOtherForm:
+    return NoOtherForm(f"opset {OPSET} has no {node.op} {detail}".rstrip())
+
+
 def _check_operator(node: Node) -> None:
     if node.domain or node.op in _CHANGED_MEANING or not defs.has(node.op, OPSET):
-        raise NoOlderForm(node)
+        raise _missing(node)
     for setting in node.attributes.values():
         if isinstance(setting, str) and setting in _NEWER_MODES:
-            raise NoOlderForm(node, f"with the mode '{setting}'")
+            raise _missing(node, f"with the mode '{setting}'")
     schema = defs.get_schema(node.op, OPSET)
     for value, formal in (*zip(node.inputs, schema.inputs, strict=False), (node.outputs[0], schema.outputs[0])):
         if value is not None and value.known_dtype is not None and _type_name(value) not in formal.types:
-            raise NoOlderForm(node, f"for {value.dtype}")
+            raise _missing(node, f"for {value.dtype}")
 
 
 def _type_name(value: Value) -> str:
@@ -72,7 +81,7 @@ def _new_attributes(node: Node) -> dict[str, None]:
         is_default = default.type and attribute_value(default) == node.attribute(name)
         is_neutral = name == "dilations" and set(node.attribute(name)) == {1}
         if not (is_default or is_neutral or name in _IDLE_ATTRIBUTES):
-            raise NoOlderForm(node, f"with '{name}'")
+            raise _missing(node, f"with '{name}'")
     return dict.fromkeys(added)
 
 
@@ -94,7 +103,7 @@ def _reduce(node: Node, builder: Builder) -> Replacement:
         return builder.copy(node, [x], axes=axes or None, noop_with_empty_axes=None)
     if node.op in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"):
         return x
-    raise NoOlderForm(node, "over no axes")
+    raise _missing(node, "over no axes")
 
 
 def _split(node: Node, builder: Builder) -> Replacement:
@@ -125,7 +134,7 @@ def _shape(node: Node, builder: Builder) -> Replacement | None:
 
 def _reshape(node: Node, builder: Builder) -> Replacement | None:
     if node.attribute("allowzero") and 0 in node.output.shape:
-        raise NoOlderForm(node, "to an empty shape")
+        raise _missing(node, "to an empty shape")
     return builder.copy(node, allowzero=None) if node.attributes else None
 
 
@@ -146,7 +155,7 @@ def _resize(node: Node, builder: Builder) -> Replacement:
 def _roi_align(node: Node, builder: Builder) -> Replacement:
     default = "half_pixel" if node.output.graph.opset >= 16 else "output_half_pixel"
     if node.attribute("coordinate_transformation_mode", default) == "half_pixel":
-        raise NoOlderForm(node, "with the mode 'half_pixel'")
+        raise _missing(node, "with the mode 'half_pixel'")
     return builder.copy(node, coordinate_transformation_mode=None)
 
 

@@ -1,7 +1,5 @@
 """Arithmetic, comparisons, casts and activations."""
 
-import math
-
 from ....checks.graph import Node, Value
 from ...portable import elementwise, with_rank
 from .. import Declined, Site, rewrite
@@ -20,48 +18,54 @@ UNARY = [
 ]
 
 
-@rewrite(ops=BROADCASTING)
+@rewrite(
+    "broadcast-misaligned",
+    "constants-fused-across-ranks",
+    "matmul-bias-fused-wrongly",
+    "matmul-rank-misjudged",
+    ops=BROADCASTING,
+)
 def equalise_ranks(node: Node, site: Site) -> list[Value | None]:
     """Give all operands the rank of the result."""
     rank = node.output.rank
     if all(operand.rank == rank for operand in node.operands):
-        raise Declined("")
+        raise Declined
     return site.copy(node, [with_rank(site, operand, rank) for operand in node.operands])
 
 
-@rewrite(ops=["Min", "Max", "Mean", "Sum"])
+@rewrite("optional-input-required", "single-operand", ops=["Min", "Max", "Mean", "Sum"])
 def drop_single_operand_node(node: Node, site: Site) -> Value:
     """Remove a Min, Max, Mean or Sum of one input."""
     if len(node.operands) > 1:
-        raise Declined("")
+        raise Declined
     return node.input()
 
 
-@rewrite(ops=["Where"])
+@rewrite("where-shaped-by-condition", ops=["Where"])
 def widen_condition(node: Node, site: Site) -> list[Value | None]:
     """Give the condition of a Where the shape of its result."""
     condition, *choices = (with_rank(site, operand, node.output.rank) for operand in node.operands)
     return site.copy(node, [broadcast(site, condition, node.output.shape, Sources(node)), *choices])
 
 
-@rewrite(ops=["Cast"])
+@rewrite("integers-keep-fractions", ops=["Cast"])
 def truncate_before_cast(node: Node, site: Site) -> Value:
     """Drop the fraction with Floor and Ceil before a cast to an integer type."""
     return site.cast(safe.truncate(site, node.input()), node.output.dtype)
 
 
-@rewrite(ops=["Div"])
+@rewrite("integers-keep-fractions", ops=["Div"])
 def truncate_integer_division(node: Node, site: Site) -> Value:
     """Divide integers as floats and drop the fraction."""
     quotient = elementwise(site, "Div", *(safe.to_float(site, operand) for operand in node.operands))
     return site.cast(safe.truncate(site, quotient), node.output.dtype)
 
 
-@rewrite(ops=["Clip"])
+@rewrite("parameter-not-literal", ops=["Clip"])
 def clip_by_max_and_min(node: Node, site: Site) -> Value:
     """Write Clip as Max, then Min."""
     if node.attributes:
-        raise Declined("")
+        raise Declined
     x = safe.to_float(site, node.input())
     for op, index in (("Max", 1), ("Min", 2)):
         if (bound := node.optional_input(index)) is not None:
@@ -69,7 +73,7 @@ def clip_by_max_and_min(node: Node, site: Site) -> Value:
     return site.cast(x, node.output.dtype)
 
 
-@rewrite(ops=["PRelu"])
+@rewrite("prelu-slopes-misapplied")
 def prelu_by_relu(node: Node, site: Site) -> Value:
     """Write PRelu as Relu(x) - slope * Relu(-x)."""
     x = node.input()
@@ -77,20 +81,14 @@ def prelu_by_relu(node: Node, site: Site) -> Value:
     return site.op("Sub", site.op("Relu", x), below_zero)
 
 
-@rewrite(ops=["Relu"])
-def relu_by_clip(node: Node, site: Site) -> Value:
-    """Write Relu as a Clip, which is right for minus infinity."""
-    return site.clip(node.input(), 0, math.inf)
-
-
-@rewrite(ops=["Softplus"])
+@rewrite("softplus-overflows")
 def softplus_without_overflow(node: Node, site: Site) -> Value:
     """Write Softplus as Relu(x) + Softplus(-|x|), which cannot overflow."""
     x = node.input()
     return site.op("Add", site.op("Relu", x), site.op("Softplus", site.op("Neg", site.op("Abs", x))))
 
 
-@rewrite(ops=["Round"])
+@rewrite("round-does-nothing")
 def round_by_floor(node: Node, site: Site) -> Value:
     """Write Round, with halves going to the even neighbour, using Floor."""
     x = node.input()

@@ -27,19 +27,22 @@ class Sources:
         graph = self.node.results[0].graph
         inputs = sorted(graph.inputs, key=lambda value: len(value.known_shape or ()))
         earlier = (value for node in islice(graph.nodes(), graph.position[self.node]) for value in node.results)
-        for value in chain(inputs if self.prefer_inputs else (), self._measured(), inputs, earlier):
+        measured = (shape.input() for shape in measurements(self.node))
+        for value in chain(inputs if self.prefer_inputs else (), measured, inputs, earlier):
             if value.known_shape and not value.needs_no_data and not value.is_sampled and 0 not in value.shape:
                 yield value
 
-    def _measured(self) -> Iterator[Value]:
-        pending, seen = [self.node], set()
-        for node in pending:
-            if node.op == "Shape":
-                yield node.input()
-                continue
-            producers = dict.fromkeys(value.producer for value in node.operands if value.needs_no_data)
-            pending += [producer for producer in producers if producer is not None and producer not in seen]
-            seen.update(producers)
+
+def measurements(node: Node) -> Iterator[Node]:
+    """The Shape nodes that the operands of `node` are computed from, nearest first."""
+    pending, seen = [node], {node}
+    for reader in pending:
+        if reader.op == "Shape":
+            yield reader
+            continue
+        producers = dict.fromkeys(value.producer for value in reader.operands if value.needs_no_data)
+        pending += [producer for producer in producers if producer is not None and producer not in seen]
+        seen.update(filter(None, producers))
 
 
 def broadcast(site: Builder, x: Value, shape: Sequence[Dim], sources: Sources) -> Value:

@@ -11,7 +11,14 @@ from .. import Declined, Site, rewrite
 from . import safe
 
 
-@rewrite(ops=["Conv"])
+@rewrite(
+    "conv-groups-unsupported",
+    "parameter-not-literal",
+    "same-padding-from-width",
+    "weights-not-literal",
+    "window-axes-swapped",
+    ops=["Conv"],
+)
 def plain_conv(node: Node, site: Site) -> Value:
     """Write Conv with explicit padding and equal strides, as a depthwise one or one node for each group."""
     spatial = padded_windows(node)
@@ -30,11 +37,17 @@ def plain_conv(node: Node, site: Site) -> Value:
     return result
 
 
-@rewrite(ops=["ConvTranspose"])
+@rewrite(
+    "convtranspose-padding",
+    "parameter-not-literal",
+    "window-axes-swapped",
+    "window-rank-unsupported",
+    ops=["ConvTranspose"],
+)
 def conv_transpose_by_conv(node: Node, site: Site) -> Value:
     """Write ConvTranspose as a Conv over an input that is spread out with zeros."""
     if auto_pad(node).startswith("SAME") or node.attribute("output_shape"):
-        raise Declined("")
+        raise Declined
     x, groups, spatial = node.input(), node.attribute("group", 1), windows(node)
     for axis, window in enumerate(spatial, start=2):
         positions = np.arange(node.output.size(axis) + window.span - 1) - (window.span - 1 - window.before)

@@ -9,7 +9,7 @@ from . import safe
 from .broadcast import Sources, broadcast
 
 
-@rewrite(ops=["Gemm"])
+@rewrite("gemm-bias-dropped", "gemm-transpose-ignored", "optional-input-required", "weights-not-literal", ops=["Gemm"])
 def plain_gemm(node: Node, site: Site) -> Value:
     """Give Gemm stored weights and a bias vector, and move whatever else it does into nodes of their own."""
     x, weights, bias = node.input(), node.input(1), node.optional_input(2)
@@ -30,7 +30,7 @@ def plain_gemm(node: Node, site: Site) -> Value:
     return result if bias is None else elementwise(site, "Add", result, bias)
 
 
-@rewrite(ops=["MatMul"])
+@rewrite("matmul-operand-shapes", "matmul-rank-misjudged", "matmul-weights-shared", ops=["MatMul"])
 def plain_matmul(node: Node, site: Site) -> Value:
     """Write a MatMul with stored weights as a Gemm, and give any other one operands of equal shape."""
     left, right = (safe.to_float(site, operand) for operand in node.operands)

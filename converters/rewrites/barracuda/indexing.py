@@ -12,7 +12,7 @@ from . import safe
 from .broadcast import Sources, broadcast
 
 
-@rewrite(ops=["Split"])
+@rewrite("split-part-unregistered", "split-without-sizes", ops=["Split"])
 def split_into_slices(node: Node, site: Site) -> list[Value | None]:
     """Write Split as one Slice for each output."""
     x, axis = node.input(), node.attribute("axis", 0)
@@ -21,7 +21,7 @@ def split_into_slices(node: Node, site: Site) -> list[Value | None]:
     return [site.slice(x, axis, start, end) for start, end in bounds]
 
 
-@rewrite(ops=["Slice"])
+@rewrite("slice-bounds-computed", "slice-steps-miscounted", ops=["Slice"])
 def slice_with_literal_bounds(node: Node, site: Site) -> Value:
     """Give Slice stored bounds, and write a step other than 1 as a Gather."""
     x = node.input()
@@ -51,7 +51,7 @@ def _literal_bound(bound: Dim, size: Dim) -> int:
     raise Unknown("a bound of the Slice is dynamic")
 
 
-@rewrite(ops=["Gather"])
+@rewrite("gather-indices-flattened", "negative-index", "squeeze-axes-misread", ops=["Gather"])
 def gather_with_plain_indices(node: Node, site: Site) -> Value:
     """Give Gather a vector of indices that count from the start."""
     x, indices = node.input(), node.input(1)
@@ -68,7 +68,7 @@ def gather_with_plain_indices(node: Node, site: Site) -> Value:
     return safe.reshape(site, picked, node.output.shape)
 
 
-@rewrite(ops=["Pad"])
+@rewrite("optional-input-required", "pad-form-unsupported", ops=["Pad"])
 def pad_by_concat(node: Node, site: Site) -> Value:
     """Write Pad as a Concat with constants, or as a Gather if it repeats elements."""
     x, mode = node.input(), node.attribute("mode", "constant")
@@ -94,7 +94,7 @@ def _border(site: Site, node: Node, x: Value, fill: Value, axis: int, size: int)
     return broadcast(site, safe.reshape(site, fill, [1] * x.rank), shape, Sources(node))
 
 
-@rewrite(ops=["OneHot"])
+@rewrite("onehot-form-unsupported", ops=["OneHot"])
 def one_hot_by_comparing(node: Node, site: Site) -> Value:
     """Write OneHot as a comparison with a constant range."""
     indices, depth, (off, on) = node.input(), int(node.input(1).array.item()), node.input(2).array.astype(np.float64)

@@ -17,14 +17,14 @@ from ...splice import Splice
 from .. import Declined, Job, model_rewrite
 from . import safe
 from .arithmetic import BROADCASTING, UNARY
-from .broadcast import Sources, broadcast
+from .broadcast import Sources, add_zeros
 from .indexing import slice_bounds
 from .reductions import REDUCTIONS
 
 _VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 
 
-@model_rewrite("rank-too-high")
+@model_rewrite("rank-too-high", "broadcast-misaligned", "matmul-operand-shapes", "reduce-drops-wrong-axes")
 def merge_axes(graph: Graph, job: Job) -> onnx.ModelProto:
     """Compute tensors of rank 5 and more with their neighbouring axes merged."""
     splice, stand_ins, has_gained = Splice(graph), {}, False
@@ -85,9 +85,7 @@ class _Merger(Builder):
     def expanded(self, x: _Tensor, shape: Sequence[Dim]) -> _Tensor:
         for axis, size in enumerate(shape):
             if x.shape[axis] != size:
-                x = self.on_axis(
-                    x, axis, lambda v, n=size: broadcast(self, v, [v.dim(0), n, v.dim(2)], Sources(self.node))
-                )
+                x = self.on_axis(x, axis, lambda v, size=size: add_zeros(self, v, [1, size, 1], Sources(self.node)))
         return x
 
     def again(self, *inputs: Value | None, **attributes: object) -> Value:
@@ -174,7 +172,7 @@ def _search(merger: _Merger) -> Value:
 def _matmul(merger: _Merger) -> Value:
     node = merger.node
     if min(node.input().rank, node.input(1).rank) < 2:
-        raise Declined("")
+        raise Declined
     stack, rows = node.output.shape[:-2], node.output.rank - 2
     if node.input(1).rank == 2:
         return merger.again(merger.grouped(merger.operand(), [range(rows + 1), [rows + 1]]), node.input(1))

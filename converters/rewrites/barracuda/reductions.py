@@ -1,29 +1,18 @@
 """Reductions, and the operators that contain one."""
 
 import numpy as np
-import onnx
 
-from ....checks.graph import Graph, Node, Value
-from ...opset import OPSET, NoOlderForm, lower_opset
+from ....checks.graph import Node, Value
 from ...portable import along, literal, reduced
-from .. import Declined, Job, Site, model_rewrite, rewrite
+from .. import Declined, Site, rewrite
 from . import safe
 
 REDUCTIONS = ["ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"]
 
 
-@model_rewrite()
-def lower_the_opset(graph: Graph, job: Job) -> onnx.ModelProto:
-    """Lower the opset to 12, where axes are attributes."""
-    if graph.opset <= OPSET:
-        raise Declined("")
-    try:
-        return lower_opset(graph)
-    except NoOlderForm as obstacle:
-        raise Declined(str(obstacle)) from obstacle
-
-
-@rewrite(ops=REDUCTIONS)
+@rewrite(
+    "integers-keep-fractions", "matmul-rank-misjudged", "reduce-axes-misread", "reduce-drops-wrong-axes", ops=REDUCTIONS
+)
 def reduce_one_axis_at_a_time(node: Node, site: Site) -> Value:
     """Write a reduction as one node for each axis, followed by a Reshape if it drops them."""
     x, axes = node.input(), node.ints("axes", 1)
@@ -35,31 +24,37 @@ def reduce_one_axis_at_a_time(node: Node, site: Site) -> Value:
     return safe.reshape(site, result, node.output.shape)
 
 
-@rewrite(ops=["ArgMax", "ArgMin"])
-def search_from_the_end(node: Node, site: Site) -> Value:
-    """Find the last of equal extremes as the first one of the reversed axis."""
+@rewrite("last-index-ignored", "matmul-rank-misjudged", "reduce-drops-wrong-axes", ops=["ArgMax", "ArgMin"])
+def plain_arg_search(node: Node, site: Site) -> Value:
+    """Let ArgMax or ArgMin keep its axis, and find the last of equal extremes on the reversed axis."""
     x = node.input()
     axis = node.attribute("axis", 0) % x.rank
-    last = x.size(axis) - 1
-    found = site.op(node.op, site.gather(x, np.arange(last, -1, -1), axis), axis=axis, keepdims=1)
-    return safe.reshape(site, site.op("Add", site.op("Mul", found, -1), last), node.output.shape)
+    if node.attribute("select_last_index"):
+        last = x.size(axis) - 1
+        from_end = site.op(node.op, site.gather(x, np.arange(last, -1, -1), axis), axis=axis, keepdims=1)
+        found = site.op("Add", site.op("Mul", from_end, -1), last)
+    else:
+        found = site.op(node.op, x, axis=axis, keepdims=1)
+    return safe.reshape(site, found, node.output.shape)
 
 
-@rewrite(ops=["Softmax", "LogSoftmax"])
+@rewrite("softmax-axes-differ", ops=["Softmax", "LogSoftmax"])
 def write_out_softmax(node: Node, site: Site) -> Value:
-    """Write Softmax or LogSoftmax with ReduceMax, Exp and ReduceSum."""
+    """State the axis of a Softmax, or write it or LogSoftmax with ReduceMax, Exp and ReduceSum."""
     x = node.input()
     if site.opset >= 13:
         axes = [node.attribute("axis", -1) % x.rank]
     else:
         axes = list(range(node.attribute("axis", 1) % x.rank, x.rank))
+    if axes == [x.rank - 1] and "axis" not in node.attributes and node.op == "Softmax":
+        return site.op(node.op, x, axis=x.rank - 1)
     shifted = site.op("Sub", x, reduced(site, "ReduceMax", x, axes))
     powers = site.op("Exp", shifted)
     total = reduced(site, "ReduceSum", powers, axes)
     return site.op("Div", powers, total) if node.op == "Softmax" else site.op("Sub", shifted, site.op("Log", total))
 
 
-@rewrite(ops=["BatchNormalization"])
+@rewrite("parameter-not-literal", "weights-not-literal", ops=["BatchNormalization"])
 def write_out_batch_norm(node: Node, site: Site) -> Value:
     """Write BatchNormalization as plain arithmetic."""
     if node.attribute("training_mode") or len(node.results) > 1:

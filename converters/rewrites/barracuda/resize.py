@@ -6,9 +6,11 @@ import math
 import numpy as np
 
 from ....checks.graph import Node, Value
+from ...portable import product
 from .. import Declined, Site, rewrite
 from . import safe
 
+_LARGEST_SCALE = 32
 _ROUNDING = {
     "floor": np.floor,
     "ceil": np.ceil,
@@ -17,7 +19,7 @@ _ROUNDING = {
 }
 
 
-@rewrite(ops=["Resize", "Upsample"])
+@rewrite("resize-samples-differ", ops=["Resize", "Upsample"])
 def resize_by_gathering(node: Node, site: Site) -> Value:
     """Write Resize as Gathers and a weighted sum, one axis at a time."""
     x = node.input()
@@ -42,6 +44,19 @@ def resize_by_gathering(node: Node, site: Site) -> Value:
     return x
 
 
+def resize_by_scales(node: Node, site: Site) -> Value | list[Value | None]:
+    """A Resize whose sizes hold the batch, with whole scales in their place if there are such."""
+    x = node.input()
+    factors = [
+        next((factor for factor in range(1, _LARGEST_SCALE + 1) if product([before, factor]) == after), None)
+        for before, after in zip(x.shape, node.output.shape, strict=True)
+    ]
+    if None in factors or node.optional_input(3) is None:
+        return resize_by_gathering(node, site)
+    inputs = [x, node.optional_input(1), np.array(factors, np.float32)]
+    return site.copy(node, inputs, axes=None, keep_aspect_ratio_policy=None)
+
+
 def _is_legacy(node: Node) -> bool:
     return node.op == "Upsample" or node.output.graph.opset < 11
 
@@ -58,8 +73,9 @@ def _scales(node: Node) -> dict[int, float]:
     for axis, size in sizes.items():
         if axis not in ratios:
             ratios[axis] = (size if isinstance(size, int) else node.output.size(axis)) / x.size(axis)
-    if pick := {"not_larger": min, "not_smaller": max}.get(node.attribute("keep_aspect_ratio_policy")):
-        return dict.fromkeys(axes, pick(ratios.values()))
+    if (policy := node.attribute("keep_aspect_ratio_policy", "stretch")) != "stretch":
+        shared = min(ratios.values()) if policy == "not_larger" else max(ratios.values())
+        return dict.fromkeys(axes, shared)
     return ratios
 
 

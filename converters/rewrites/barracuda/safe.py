@@ -17,7 +17,9 @@ _CONVOLUTIONS = ("Conv", "ConvTranspose", "DepthToSpace", "SpaceToDepth")
 
 def barrier(site: Builder, x: Value) -> Value:
     """A copy of `x` that Barracuda's optimiser neither removes nor fuses with its neighbours."""
-    return site.op("Or", x, x) if x.dtype == "bool" else from_float(site, site.op("Div", to_float(site, x), 1), x.dtype)
+    if x.is_float:
+        return site.op("Div", x, 1)
+    return site.op("Or", x, x) if x.dtype == "bool" else site.cast(site.op("Floor", to_float(site, x)), x.dtype)
 
 
 def to_float(site: Builder, x: Value) -> Value:
@@ -92,17 +94,20 @@ def has_convolution(graph: Graph) -> bool:
 def _may_pass_for_layout_switch(x: Value, shape: Shape) -> bool:
     if len(shape) != MAX_RANK or x.known_shape is None or not has_convolution(x.graph):
         return False
-    # The importer works with open sizes set to 1, and with trailing 1s up to rank 4.
-    padded = [dim if isinstance(dim, int) else 1 for dim in (*x.shape, 1, 1, 1, 1)]
-    first, second, third = padded[1:4] if x.rank <= MAX_RANK else padded[x.rank - 3 : x.rank]
-    return shape[1:] in ((second, third, first), (third, first, second))
+    # The importer pads the input with trailing 1s, and puts a number in the place of each open size.
+    a, b, c = (*x.shape, 1, 1, 1, 1)[1:4] if x.rank <= MAX_RANK else x.shape[-3:]
+    for switched in ((b, c, a), (c, a, b)):
+        pairs = zip(shape[1:], switched, strict=True)
+        if all(isinstance(size, int) and (size == old or isinstance(old, Open)) for size, old in pairs):
+            return True
+    return False
 
 
 def _reshape_in_two_steps(site: Builder, x: Value, shape: Shape) -> Value:
     if 1 in shape[1:]:
         axis = shape.index(1, 1)
         return site.unsqueeze(reshape(site, x, shape[:axis] + shape[axis + 1 :]), [axis])
-    return reshape(site, reshape(site, x, (shape[0], product(shape[1:]))), shape)
+    return reshape_to(site, reshape(site, x, (shape[0], product(shape[1:]))), shape)
 
 
 def _move_unit_axes(site: Builder, x: Value, shape: Shape) -> Value:

@@ -10,23 +10,30 @@ from . import safe
 from .broadcast import Sources, add_zeros, broadcast, live_zeros
 
 
-@rewrite(ops=["Reshape", "Flatten", "Squeeze", "Unsqueeze"])
+@rewrite(
+    "flatten-axis-ignored",
+    "layout-guessed-wrongly",
+    "matmul-rank-misjudged",
+    "squeeze-axes-misread",
+    "squeeze-axes-not-attribute",
+    ops=["Reshape", "Flatten", "Squeeze", "Unsqueeze"],
+)
 def reshape_to_literal(node: Node, site: Site) -> Value:
     """Reshape to a stored shape, with -1 for the batch."""
     if any(not operand.needs_no_data for operand in node.operands[1:]):
         raise Declined("the shape depends on the data")
     if _squeezes_by_size(node):
-        raise Declined("")
+        raise Declined
     if 0 in node.output.shape:
         raise Declined(safe.NO_EMPTY_TENSORS)
     return safe.reshape(site, node.input(), node.output.shape)
 
 
-@rewrite(ops=["Squeeze"], lossy=True)
+@rewrite("squeeze-axes-not-attribute", ops=["Squeeze"], lossy=True)
 def keep_open_axes(node: Node, site: Site) -> Value:
     """Let a Squeeze without axes keep the batch axis, even for a batch of one."""
     if not _squeezes_by_size(node):
-        raise Declined("")
+        raise Declined
     return safe.reshape(site, node.input(), node.output.shape)
 
 
@@ -36,14 +43,14 @@ def _squeezes_by_size(node: Node) -> bool:
     return has_no_axes and not all(isinstance(dim, int) for dim in node.input().shape)
 
 
-@rewrite(ops=["Transpose"])
+@rewrite("layout-guessed-wrongly", "transpose-without-perm", ops=["Transpose"])
 def spell_out_transpose(node: Node, site: Site) -> Value:
     """State the order of a Transpose, in two steps where one would pass for a change of image layout."""
     x = node.input()
     return safe.transpose(site, x, node.attribute("perm") or range(x.rank)[::-1])
 
 
-@rewrite(ops=["Expand"])
+@rewrite("expand-misapplied", "matmul-rank-misjudged", ops=["Expand"])
 def expand_by_adding_zeros(node: Node, site: Site) -> Value:
     """Write Expand as the addition of zeros that have the wanted shape."""
     x, target = with_rank(site, node.input(), node.output.rank), node.input(1).as_dims
@@ -55,7 +62,7 @@ def expand_by_adding_zeros(node: Node, site: Site) -> Value:
     return add_zeros(site, x, missing, Sources(node, prefer_inputs=not may_differ))
 
 
-@rewrite(ops=["ConstantOfShape"])
+@rewrite("constant-rank-lost", "matmul-rank-misjudged", ops=["ConstantOfShape"])
 def fill_by_adding_zeros(node: Node, site: Site) -> Value:
     """Write ConstantOfShape as a constant plus zeros that follow the batch."""
     fill = numpy_helper.to_array(node.attribute("value")) if node.attributes else np.zeros(1, np.float32)
@@ -63,7 +70,7 @@ def fill_by_adding_zeros(node: Node, site: Site) -> Value:
     return broadcast(site, site.constant(np.full(static, fill.item(), fill.dtype)), node.output.shape, Sources(node))
 
 
-@rewrite(ops=["Tile"])
+@rewrite("batch-frozen-in-shape", ops=["Tile"])
 def tile_by_adding_zeros(node: Node, site: Site) -> Value:
     """Write Tile as a Concat of copies, or by adding zeros where an axis of size 1 or the batch is involved."""
     x = node.input()
@@ -80,7 +87,7 @@ def tile_by_adding_zeros(node: Node, site: Site) -> Value:
     return x
 
 
-@rewrite(ops=["RandomNormalLike", "RandomUniformLike", "Multinomial"])
+@rewrite("noise-frozen-at-import", ops=["RandomNormalLike", "RandomUniformLike", "Multinomial"])
 def sample_from_live_tensor(node: Node, site: Site) -> list[Value | None]:
     """Give a random node an input that is computed at run time, so that it draws anew on every step."""
     x, sources = node.input(), Sources(node)
@@ -89,38 +96,3 @@ def sample_from_live_tensor(node: Node, site: Site) -> list[Value | None]:
     zero = live_zeros(site, 1, sources) if is_static else site.constant(0, "float32")
     zeros = broadcast(site, safe.reshape(site, site.cast(zero, x.dtype), [1] * x.rank), x.shape, sources)
     return site.copy(node, [site.op("Add", zeros, x) if node.op == "Multinomial" else zeros])
-
-
-@rewrite(ops=["Shape", "Size"], fallback=True)
-def count_at_run_time(node: Node, site: Site) -> Value:
-    """Compute an open size as a sum of ones, where the model uses it as a number."""
-    if node.output.is_constant:
-        return site.constant(node.output.array)
-    if _shapes_a_tensor(node.output):
-        raise Declined("")
-    dims = node.input().shape if node.op == "Size" else node.output.as_dims
-    sizes = []
-    for dim in dims:
-        if isinstance(dim, int):
-            sizes.append(site.constant([dim], "float32"))
-        else:
-            ones = safe.reshape(site, site.op("Add", live_zeros(site, dim, Sources(node)), 1), [1, dim])
-            sizes.append(safe.reshape(site, site.reduce("ReduceSum", ones, [1]), [1]))
-    counted = site.concat(sizes, 0)
-    if node.op == "Size":
-        counted = safe.reshape(site, site.reduce("ReduceProd", counted, [0]), [])
-    return site.cast(counted, "int64")
-
-
-def _shapes_a_tensor(sizes: Value) -> bool:
-    """Whether the shape of some later tensor depends on the elements of `sizes`."""
-    derived = [sizes]
-    for value in derived:
-        for reader in value.readers:
-            if reader.op in ("ConstantOfShape", "Range") or (reader.op in _SHAPED and value in reader.inputs[1:]):
-                return True
-            derived += [result for result in reader.results if result.needs_no_data and result not in derived]
-    return False
-
-
-_SHAPED = {"Expand", "OneHot", "Pad", "Reshape", "Resize", "Slice", "Split", "Tile", "TopK", "Upsample"}
