@@ -8,7 +8,7 @@ import onnx
 
 from ..checks import limits
 from ..checks.findings import Finding, Severity
-from ..checks.graph import Graph, Node, Unknown
+from ..checks.graph import Graph, Node, Unknown, Value
 from ..checks.judge import Fault, find_faults
 from ..checks.releases import Target
 from ..checks.rules import Hit
@@ -104,6 +104,8 @@ class _Round:
             except (Declined, Unknown) as refusal:
                 self._note(hit, refusal)
                 continue
+            if _rebuilds(node, site):
+                continue
             self.splice.replace(node, site, replacement)
             self.done.append((rewrite, fault.rule.id, node))
             return True
@@ -134,3 +136,25 @@ class _Round:
         can_pin = isinstance(refusal, Unknown) and self.graph.symbols and "dynamic" in str(refusal)
         if str(refusal):
             self.reasons.setdefault(hit, f"{refusal}; pin it with --input-shape" if can_pin else str(refusal))
+
+
+def _rebuilds(node: Node, site: Site) -> bool:
+    """Whether a rewrite only made the same node again, which would go on for ever."""
+    if len(site.nodes) != 1:
+        return False
+    new = site.nodes[0]
+    if (new.op, new.domain, new.attributes, len(new.inputs)) != (
+        node.op,
+        node.domain,
+        node.attributes,
+        len(node.inputs),
+    ):
+        return False
+    return all(one is other or _is_same_list(one, other) for one, other in zip(node.inputs, new.inputs, strict=True))
+
+
+def _is_same_list(old: Value | None, new: Value | None) -> bool:
+    """Axes and shapes get a new constant each time. A copy of weights may be the very repair."""
+    if old is None or new is None or old.initializer is None or new.initializer is None:
+        return False
+    return old.dtype == new.dtype == "int64" and old.array.tolist() == new.array.tolist()

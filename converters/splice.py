@@ -73,6 +73,7 @@ class Splice:
         for builder in self._replaced.values():
             for value in builder.constants:
                 if value.initializer is not None and (name := self._final_name(value.name)) in needed:
+                    needed.remove(name)  # Several builders may hold the same constant.
                     value.initializer.name = name
                     model.graph.initializer.append(value.initializer)
                     model.ir_version = max(model.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS)
