@@ -25,7 +25,7 @@ def fold_gemm_scaling(node: Node, site: Site) -> Replacement:
     return site.copy(node, [node.input(), weights, bias], alpha=None, beta=None)
 
 
-@rewrite("conv-transpose-attribute-ignored")
+@rewrite("conv-transpose-attribute-ignored", "convtranspose-padding")
 def plain_conv_transpose(node: Node, site: Site) -> Value:
     """Write ConvTranspose with explicit padding, a spread-out kernel and one node for each group."""
     x, weights, bias = node.input(), node.input(1), node.optional_input(2)

@@ -28,9 +28,13 @@ def pad_for_last_window(node: Node, site: Site) -> Value:
     return _pool(site, node, node.input(), padded_windows(node), _overhangs(node))
 
 
-@rewrite("pool-dilations-ignored")
+@rewrite(
+    *("pool-dilations-ignored", "pool-pads-mixed-up", "same-padding-from-width"),
+    *("window-axes-swapped", "window-rank-unsupported"),
+    ops=["AveragePool", "MaxPool"],
+)
 def pool_shifted_slices(node: Node, site: Site) -> Value:
-    """Write a dilated pool as the maximum or mean of shifted copies, one axis at a time."""
+    """Write a pool as the maximum or mean of shifted copies, one axis at a time."""
     _refuse_indices(node)
     x = node.input()
     for axis, (window, overhang) in enumerate(zip(padded_windows(node), _overhangs(node), strict=True), start=2):

@@ -68,7 +68,7 @@ def expand_scatter_elements(node: Node, site: Site) -> Value:
     return updated(node.input())
 
 
-@rewrite(UNSUPPORTED, ops=["ScatterND"])
+@rewrite(UNSUPPORTED, "scatternd-fails", ops=["ScatterND"])
 def expand_scatter_nd(node: Node, site: Site) -> Value:
     """Write ScatterND as one Where for each update of the flattened tensor."""
     x, indices = node.input(), node.input(1)

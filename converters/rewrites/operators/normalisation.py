@@ -28,7 +28,13 @@ def expand_rms_normalization(node: Node, site: Site) -> Replacement:
     return [affine(site, site.op("Div", x, deviation), node.input(1)), site.op("Reciprocal", deviation)]
 
 
-@rewrite(UNSUPPORTED, ops=["GroupNormalization", "InstanceNormalization"])
+@rewrite(
+    UNSUPPORTED,
+    "instancenorm-channels-misjudged",
+    "parameter-not-literal",
+    "weights-not-literal",
+    ops=["GroupNormalization", "InstanceNormalization"],
+)
 def expand_group_normalization(node: Node, site: Site) -> Value:
     """Write group or instance normalisation with ReduceMean, Sub, Sqrt and Div."""
     x, channels = _widened(site, node.input()), node.input().size(1)
