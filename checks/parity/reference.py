@@ -133,7 +133,7 @@ def read_reference(path: Path) -> Reference:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f'this is not a reference file: it lacks "format": "{FORMAT}". --save-reference writes one')
     if document.get("version") != VERSION:
-        raise InputError(f"the reference file has version {document.get('version')}; this mlcheck reads {VERSION}")
+        raise InputError(f"the reference file has version {document.get('version')!r}; this mlcheck reads {VERSION}")
     cases = [
         Case(_read_tensors(case, "inputs", number), _read_tensors(case, "outputs", number))
         for number, case in enumerate(_list_of_objects(document, "cases", "the file"), start=1)
