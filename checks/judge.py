@@ -1,7 +1,7 @@
 """Applying the rules to a graph, for a target."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .findings import Effect, Finding, Severity
 from .graph import Graph
@@ -88,6 +88,8 @@ def _severity(rule: Rule, hit: Hit, target: Target) -> Severity:
 def _grouped(found: Iterable[tuple[Rule, Hit]], target: Target) -> Iterator[Fault]:
     groups: dict[tuple[str, Severity, str], list[Hit]] = {}
     for rule, hit in found:
+        if target.agents is None and target.is_agents_trait(rule.id):
+            hit = replace(hit, message=f"if ML-Agents loads it: {hit.message}")
         groups.setdefault((rule.id, _severity(rule, hit, target), hit.message), []).append(hit)
     for (rule_id, severity, _), hits in groups.items():
         yield Fault(rules()[rule_id], severity, tuple(hits))

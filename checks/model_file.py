@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,6 +58,29 @@ def read_model(path: Path) -> ModelFile:
     for tensor in stored_tensors(proto):
         _check_tensor(tensor, path.parent, weight_files)
     return ModelFile(proto, path.parent, size + sum(weight_files.values()))
+
+
+@contextmanager
+def blaming_invalid_nodes(model: onnx.ModelProto) -> Iterator[None]:
+    """Turn an unexpected error into a message about the node that ONNX's checker refuses, if there is one.
+
+    The checker does not run up front, because Unity imports many files that it would refuse.
+    """
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        context = onnx.checker.C.CheckerContext()
+        context.ir_version = onnx.IR_VERSION
+        context.opset_imports = {str(entry.domain): entry.version for entry in model.opset_import}
+        for node in model.graph.node:
+            try:
+                if not any(attribute.HasField("g") or attribute.HasField("t") for attribute in node.attribute):
+                    onnx.checker.check_node(node, context)
+            except (onnx.checker.ValidationError, ValueError) as invalid:
+                raise InputError(f"the graph is not valid: {str(invalid).splitlines()[0]}") from error
+        raise
 
 
 def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..checks import limits
-from ..checks.errors import InputError
 from ..checks.files import read_bytes, write_atomically
 from ..checks.findings import Finding
 from ..converters.checkpoints.formats import identify
@@ -60,6 +59,7 @@ class Outcome:
 
 
 def convert_file(order: Order) -> Outcome:
+    from ..checks.model_file import blaming_invalid_nodes
     from ..checks.parity.providers import choose_providers
     from ..converters.conversion import convert_model
 
@@ -74,7 +74,8 @@ def convert_file(order: Order) -> Outcome:
         reading = replace(reading, input_shape={})
     source, built = opened.load(reading, wishes.targets)
     outcome = Outcome("unchanged", nodes={"before": len(source.proto.graph.node)}, size={"before": source.size})
-    conversion = convert_model(source, wishes)
+    with blaming_invalid_nodes(source.proto):
+        conversion = convert_model(source, wishes)
     outcome.origin = built and built.origin
     outcome.rewrites, outcome.findings = conversion.applied, conversion.findings
     outcome.verification = conversion.comparison and conversion.comparison.as_json()
@@ -117,19 +118,20 @@ def _record_origin(conversion: Conversion, order: Order) -> None:
 def _write(order: Order, data: bytes, outcome: Outcome) -> None:
     if order.destination is None:
         outcome.backup = _free_backup_path(order.path)
-        write_atomically(outcome.backup, read_bytes(order.path, limits.MODEL_FILE_BYTES), overwrite=False)
+        original = read_bytes(order.path, limits.MODEL_FILE_BYTES)
+        write_atomically(outcome.backup, original, overwrite=False)
         try:
             write_atomically(order.path, data, overwrite=True)
-        except InputError:
-            outcome.backup.unlink()
+        except BaseException:
+            if _holds(order.path, original):
+                outcome.backup.unlink()
             raise
-    elif not _holds(order.destination, data):
+    elif not _holds(order.destination, data):  # The same conversion again is no reason to ask for --force.
         write_atomically(order.destination, data, overwrite=order.force)
     outcome.output = order.destination or order.path
 
 
 def _holds(path: Path, data: bytes) -> bool:
-    """Running the same conversion again is no reason to ask for --force."""
     try:
         return path.stat().st_size == len(data) and path.read_bytes() == data
     except OSError:

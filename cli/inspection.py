@@ -81,11 +81,12 @@ def inspect_model(model: ModelFile, targets: Sequence[Target]) -> Inspection:
 
     from ..checks.graph import Graph
     from ..checks.graph.neighbourhood import neighbourhood
-    from ..checks.model_file import all_nodes
+    from ..checks.model_file import all_nodes, blaming_invalid_nodes
 
     graph = Graph(model.proto, model.folder)
     operators = dict(sorted(Counter(str(node.op_type) for node in all_nodes(model.proto)).items()))
-    judgements = [_judge(graph, target, list(operators)) for target in targets]
+    with blaming_invalid_nodes(model.proto):
+        judgements = [_judge(graph, target, list(operators)) for target in targets]
     named = {finding.nodes[0] for judgement in judgements for finding in judgement.findings if finding.nodes}
     return Inspection(
         producer=f"{model.proto.producer_name} {model.proto.producer_version}".strip(),

@@ -7,7 +7,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-_BOX_WIDTH, _BOX_HEIGHT, _COLUMN, _ROW = 132, 38, 144, 58
+_BOX_WIDTH, _BOX_HEIGHT, _COLUMN, _ROW = 144, 38, 154, 58
 _NAME_LENGTH = 19
 _PLOT = {"left": 56, "right": 700, "top": 12, "bottom": 212}
 _MOST_POINTS = 400

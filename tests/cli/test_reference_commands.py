@@ -1,0 +1,133 @@
+import json
+import re
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from mlcheck.checks.releases import described_targets, resolve_target
+from mlcheck.checks.rules.registry import rules
+from mlcheck.cli.main import main
+from mlcheck.converters.rewrites.registry import rewrites
+from mlcheck.fixtures.policies import BUNDLED, driving_policy
+from support import mlcheck, model, saved
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(
+    ("typed", "name", "runtime"),
+    [
+        ("sentis-2.1", "sentis-2.1.3", "sentis-2.1.3"),
+        (" SENTIS-2.1.0", "sentis-2.1.0", "sentis-2.1.0"),
+        ("inference-engine-2.3", "sentis-2.3.0", "sentis-2.3.0"),
+        ("barracuda-2.0", "barracuda-2.0.0", "barracuda-2.0.0"),
+        ("barracuda-2.0.0-pre.3", "barracuda-2.0.0-pre.3", "barracuda-2.0.0-pre.3"),
+        ("ml-agents-2.0.0", "ml-agents-2.0.0", "barracuda-2.0.0"),
+        ("ml-agents-2.1", "ml-agents-2.1.0-exp.1", "barracuda-2.0.0-pre.3"),
+    ],
+)
+def test_targets_resolve(typed, name, runtime):
+    target = resolve_target(typed)
+
+    assert (target.name, target.release.name) == (name, runtime)
+
+
+def test_targets_lists_packages_users_and_evidence():
+    listed = {entry["target"]: entry for entry in json.loads(mlcheck("targets", "--format", "json").stdout)["targets"]}
+
+    assert sum(entry["measured"] for entry in listed.values()) == 17
+    assert listed["sentis-2.2.1"]["package"] == "com.unity.ai.inference"
+    assert listed["sentis-2.2.1"]["ml_agents"] == ["ml-agents-4.0.0"]
+    assert listed["sentis-2.0.0"]["behaves_as"] == "2.1.0"
+    assert "changelog only" in mlcheck("targets").stdout
+
+
+def test_explain_takes_a_pasted_error():
+    pasted = "ArgumentException: Off-axis dimensions must match\n  at Unity.Barracuda.TensorExtensions.Concat ()"
+
+    found = json.loads(mlcheck("explain", pasted, "--format", "json").stdout)["rules"]
+
+    assert len(found) > 1
+    assert all("Off-axis dimensions must match" in " ".join(rule["unity_messages"]) for rule in found)
+
+
+def test_explain_suggests_the_nearest_rule():
+    result = mlcheck("explain", "unsuported-operator")
+
+    assert result.exit_code == 2
+    assert "Did you mean 'unsupported-operator'?" in result.stderr
+
+
+def test_the_rule_reference_is_current():
+    generated = mlcheck("explain", "--format", "markdown").stdout
+
+    assert (ROOT / "docs/rules.md").read_text("utf-8") == generated, "mlcheck explain --format markdown > docs/rules.md"
+
+
+def test_the_bundled_policy_is_current():
+    assert BUNDLED.read_bytes() == driving_policy().SerializeToString()
+
+
+def test_every_rule_has_a_text_a_release_and_a_test():
+    tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("*.py"))
+
+    assert [rule.id for rule in rules().values() if len(rule.paragraphs) < 3] == []
+    assert [r.id for r in rules().values() if r.check and not any(t.has(r.id) for t in described_targets())] == []
+    assert [rule_id for rule_id in rules() if f'"{rule_id}"' not in tests] == []
+
+
+def test_every_rewrite_cures_a_rule_that_exists():
+    assert {rule_id for rewrite in rewrites() for rule_id in rewrite.rules} <= set(rules())
+
+
+@pytest.mark.parametrize("command", main.commands)
+def test_each_help_has_examples(command):
+    assert f"Examples:\n    mlcheck {command}" in mlcheck(command, "--help").stdout
+
+
+def test_the_shell_completes_targets():
+    from click.shell_completion import ShellComplete
+
+    offers = ShellComplete(main, {}, "mlcheck", "").get_completions(["inspect", "--target"], "sentis-2.1")
+
+    assert {"sentis-2.1", "sentis-2.1.3"} <= {offer.value for offer in offers}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "banned"),
+    [
+        *(([word], "onnx|onnxruntime|torch") for word in ("--help", "targets", "explain")),
+        (["inspect", BUNDLED], "onnx_ir|onnxruntime|onnxsim|torch"),
+    ],
+)
+def test_commands_load_only_what_they_need(arguments, banned):
+    command = [sys.executable, "-X", "importtime", "-m", "mlcheck.cli", *map(str, arguments)]
+
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+    assert re.search(r"\| +click$", log, re.MULTILINE)
+    assert re.findall(rf"\| +({banned})$", log, re.MULTILINE) == []
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes = set(), set()
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+
+@pytest.mark.parametrize(("command", "picture"), [("inspect", "rect"), ("compare", "polyline")])
+def test_a_page_is_self_contained_and_has_its_picture(command, picture, tmp_path):
+    text = "(float[B, 1, 2] recurrent_in) => (float[B, 1, 2] recurrent_out) { recurrent_out = Mish(recurrent_in) }"
+
+    page = Page(mlcheck(command, saved(model(text, opset=18), tmp_path / "m.onnx"), "--format", "html").stdout)
+
+    assert {"table", "svg", picture} <= page.tags
+    assert not {"script", "link", "img"} & page.tags
+    assert not {"src", "href"} & page.attributes

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from mlcheck.checks.graph import Graph, Unknown
+from mlcheck.checks.releases import described_targets
+from mlcheck.checks.rules import Runtime, per_runtime
+from support import model
+
+FLATTEN = """(float[batch, 3, 4] x) => (float[] flat, float[] rows) {
+    shape = Shape(x)
+    agents = Gather(shape, first)
+    width = Gather(shape, last)
+    target = Concat<axis=0>(agents, rest)
+    flat = Reshape(x, target)
+    other = Concat<axis=0>(rest, width)
+    rows = Reshape(x, other)
+}"""
+
+
+def flatten():
+    return Graph(model(FLATTEN, first=np.array([0]), last=np.array([2]), rest=np.array([-1])))
+
+
+def test_sizes_follow_shape_arithmetic():
+    values = flatten().values
+
+    assert values["flat"].shape == (values["x"].shape[0], 12)
+    assert list(map(str, values["rows"].shape)) == ["3*batch", "4"]
+    assert values["target"].as_dims == (values["x"].shape[0], -1)
+
+
+def test_a_value_is_constant_only_if_it_reads_no_open_size():
+    values = flatten().values
+
+    assert values["other"].array.tolist() == [-1, 4]
+    assert values["target"].constant is None
+    assert (values["target"].needs_no_data, values["flat"].needs_no_data) == (True, False)
+
+
+def test_dimensions_are_equal_only_where_the_graph_forces_it():
+    inputs = "(float[a, 4] x, float[b, 4] y) => (float[] z)"
+    added = Graph(model(inputs + "{ z = Add(x, y) }")).symbols
+    stacked = Graph(model(inputs + "{ z = Concat<axis=0>(x, y) }")).symbols
+
+    assert added["a"] == added["b"]
+    assert stacked["a"] != stacked["b"]
+
+
+def test_a_size_that_depends_on_the_data_is_unknown():
+    (found,) = Graph(model("(float[batch, 4] x) => (int64[] y) { y = NonZero(x) }")).outputs
+
+    assert found.size(0) == 2
+    with pytest.raises(Unknown, match="axis 1 of 'y'"):
+        found.dim(1)
+
+
+def test_nodes_come_after_what_they_read():
+    graph = Graph(model("(float[2] x) => (float[2] y) { y = Relu(a) a = Abs(x) }"))
+
+    assert ([node.op for node in graph.nodes()], graph.is_sorted) == (["Abs", "Relu"], False)
+
+
+def test_work_is_shared_only_between_releases_that_answer_alike():
+    calls = []
+
+    @per_runtime
+    def inner(graph, runtime):
+        calls.append("inner")
+        return runtime.imports("Mish")
+
+    @per_runtime
+    def outer(graph, runtime):
+        return inner(graph, runtime)
+
+    graph = flatten()
+    answers = [outer(graph, Runtime(target)) for target in described_targets()]
+
+    assert answers == [target.imports("Mish") for target in described_targets()]
+    assert len(calls) == 2
