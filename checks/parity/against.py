@@ -24,7 +24,7 @@ def compare_against(graph: Graph, path: Path, settings: Settings) -> Report:
     pair = Pair(graph.model, graph.model)
     skeleton = pair.a.skeleton
     with blaming(path):
-        reference = read_reference(path)
+        reference = read_reference(path, [*skeleton.inputs, *skeleton.outputs])
         feeds = [case.feed(skeleton.inputs.values()) for case in reference.cases]
         saved = {name for case in reference.cases for name in case.outputs}
         if unknown := sorted(saved - skeleton.outputs.keys()):

@@ -4,8 +4,8 @@ docs/compare.md describes the format.
 """
 
 import json
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,10 @@ import numpy as np
 from .. import limits
 from ..errors import InputError
 from ..files import read_bytes
-from ..graph import Graph, Value
-from ..layouts import channels_last, unity_shapes
+from ..graph import Graph, Unknown, Value
+from ..layouts import channels_last
 from ..releases import Target
+from ..rules.barracuda.layout import kept_in_onnx_order
 from ..text import bracketed, counted
 from .skeleton import Feed, Port
 from .supplied import as_input, wrong_shape
@@ -36,21 +37,22 @@ class Stored:
     layout: str
 
     @classmethod
-    def of(cls, array: np.ndarray, layout: str) -> "Stored":
-        if layout == ONNX_ORDER:
-            return cls(array, layout)
-        moved = np.moveaxis(array, 1, -1) if array.ndim > 2 else array
-        return cls(moved.reshape(channels_last(array.shape)), layout)
+    def for_barracuda(cls, array: np.ndarray, layout: str) -> "Stored":
+        if layout == CHANNELS_LAST:
+            moved = np.moveaxis(array, 1, -1) if array.ndim > 2 else array
+            return cls(moved.reshape(channels_last(array.shape)), layout)
+        return cls(np.expand_dims(np.atleast_1d(array), tuple(range(1, 1 + _STORED_RANK - max(array.ndim, 1)))), layout)
 
     def in_onnx_order(self, rank: int | None) -> np.ndarray:
+        """Without the axes of size 1 that Barracuda adds, and with the channels back on axis 1."""
         values = self.values
-        if self.layout == ONNX_ORDER or values.ndim != _STORED_RANK or rank is None:
+        if values.ndim != _STORED_RANK or rank is None or rank > _STORED_RANK:
             return values
-        shape = (len(values), *values.shape[_STORED_RANK + 1 - max(rank, 2) :])
-        if math.prod(shape) != values.size:
+        added = range(1 if rank else 0, _STORED_RANK + (1 - rank if rank else 0))
+        if any(values.shape[axis] != 1 for axis in added):
             return values
-        moved = np.moveaxis(values.reshape(shape), -1, 1)
-        return moved.reshape(moved.shape[:rank]) if math.prod(moved.shape[:rank]) == moved.size else moved
+        values = values.squeeze(tuple(added))
+        return np.moveaxis(values, -1, 1) if self.layout == CHANNELS_LAST and rank > 2 else values
 
     def as_json(self, name: str) -> dict[str, Any]:
         is_float = self.values.dtype.kind == "f"
@@ -93,13 +95,20 @@ def reference_json(graph: Graph, runs: Iterable[tuple[Feed, Feed]], target: Targ
     """The file for pairs of inputs and results. Sampled outputs are left out, since no game could repeat them."""
     outputs = [value for value in graph.outputs if not value.is_sampled]
     require_certain_output(graph, outputs)
-    in_unity = unity_shapes(graph, target)
+    is_barracuda = target.has("channels-last")
+    unmoved = set()
+    with suppress(Unknown):
+        unmoved = kept_in_onnx_order(graph, target) if is_barracuda else set()
+    # Importers drop TensorFlow's ":0" from names: Sentis always, Barracuda where it knows the exporter.
+    dropped = ":0" if not is_barracuda or graph.model.producer_name == "tf2onnx" else ""
 
     def tensor(value: Value, array: np.ndarray) -> dict[str, Any]:
         if array.dtype.kind not in "biuf":
             raise InputError(f"'{value.name}' does not hold numbers, so it cannot be saved as a reference")
-        moved = value in in_unity and in_unity[value] == channels_last(value.shape)
-        return Stored.of(array, CHANNELS_LAST if moved else ONNX_ORDER).as_json(value.name)
+        stored = Stored(array, ONNX_ORDER)
+        if is_barracuda and array.ndim <= _STORED_RANK:
+            stored = Stored.for_barracuda(array, ONNX_ORDER if value in unmoved else CHANNELS_LAST)
+        return stored.as_json(value.name.removesuffix(dropped))
 
     cases = [
         {
@@ -125,7 +134,9 @@ def require_certain_output(graph: Graph, outputs: list[Value]) -> None:
         raise InputError("there is no output to compare that depends on the inputs")
 
 
-def read_reference(path: Path) -> Reference:
+def read_reference(path: Path, ports: Iterable[str] = ()) -> Reference:
+    """`ports` are the model's own names, which tensors get back if Unity has shortened them."""
+    names = {name.removesuffix(":0"): name for name in sorted(ports, reverse=True)}
     try:
         document = json.loads(read_bytes(path, limits.REFERENCE_FILE_BYTES))
     except (ValueError, RecursionError) as error:
@@ -135,7 +146,7 @@ def read_reference(path: Path) -> Reference:
     if document.get("version") != VERSION:
         raise InputError(f"the reference file has version {document.get('version')!r}; this mlcheck reads {VERSION}")
     cases = [
-        Case(_read_tensors(case, "inputs", number), _read_tensors(case, "outputs", number))
+        Case(_read_tensors(case, "inputs", number, names), _read_tensors(case, "outputs", number, names))
         for number, case in enumerate(_list_of_objects(document, "cases", "the file"), start=1)
     ]
     if not cases:
@@ -150,7 +161,7 @@ def _list_of_objects(parent: dict[str, Any], key: str, where: str) -> list[dict[
     return found
 
 
-def _read_tensors(case: dict[str, Any], key: str, number: int) -> dict[str, Stored]:
+def _read_tensors(case: dict[str, Any], key: str, number: int, names: Mapping[str, str]) -> dict[str, Stored]:
     tensors = {}
     for entry in _list_of_objects(case, key, f"case {number}"):
         name, shape, data = entry.get("name"), entry.get("shape"), entry.get("data")
@@ -167,4 +178,4 @@ def _read_tensors(case: dict[str, Any], key: str, number: int) -> dict[str, Stor
             tensors[name] = Stored(np.array(data, np.float64).reshape(shape), layout)
         except (ValueError, OverflowError) as error:
             raise InputError(f"{where} has {counted(len(data), 'value')} for the shape {bracketed(shape)}") from error
-    return tensors
+    return {names.get(name, name): stored for name, stored in tensors.items()}

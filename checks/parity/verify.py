@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import onnx
 
 from ..errors import InputError
@@ -113,6 +114,12 @@ def verify(
     return outcome(None)
 
 
+def _seeded_trials(pair: Pair) -> list[_Trial]:
+    """On large inputs, float16 rounds so coarsely that two exact forms of one formula disagree."""
+    is_half = any(port.dtype == np.float16 for port in pair.a.skeleton.inputs.values())
+    return [trial for trial in _TRIALS if trial.style.scale <= 1 or not is_half]
+
+
 def _run_original(
     pair: Pair, provider: str, maker: InputMaker, feeds: Sequence[Feed] | None, seed: int
 ) -> dict[int, tuple[_Trial, Feed, Feed]]:
@@ -122,7 +129,8 @@ def _run_original(
         session = pair.a.open(provider)
     except RunError as error:
         raise InputError(f"onnxruntime cannot load the original model: {error}") from error
-    for number, trial in enumerate([_Trial(maker.sizing.batch_size(feed)) for feed in feeds] if feeds else _TRIALS):
+    trials = [_Trial(maker.sizing.batch_size(feed)) for feed in feeds] if feeds else _seeded_trials(pair)
+    for number, trial in enumerate(trials):
         run = partial(session.run, seed=seed, run=number)
         # A graph may work at batch size 1 only, whatever its inputs declare.
         for batch in dict.fromkeys([trial.batch] if feeds else [trial.batch, 1]):

@@ -109,3 +109,22 @@ def test_a_mutated_file_is_read_or_refused(reference):
             refused += 1
 
     assert 0 < refused < 1000
+
+
+def test_a_tensorflow_export_keeps_its_layout_and_loses_its_suffix(compare, reference):
+    proto = model(
+        """(float[1, 4, 5, 3] "x:0") => (float[1, 4, 5, 2] "y:0") {
+            first = Transpose<perm = [0, 3, 1, 2]>("x:0")
+            mixed = Conv<kernel_shape = [1, 1]>(first, w)
+            "y:0" = Transpose<perm = [0, 2, 3, 1]>(mixed)
+        }""",
+        w=(2, 3, 1, 1),
+    )
+    proto.producer_name = "tf2onnx"
+
+    path, document = reference(proto, "barracuda-3.0")
+
+    (case,) = document["cases"]
+    stored = [(tensor["name"], tensor["layout"], tensor["shape"]) for tensor in (*case["inputs"], *case["outputs"])]
+    assert stored == [("x", "onnx", [1, 4, 5, 3]), ("y", "onnx", [1, 4, 5, 2])]
+    assert compare(proto, "--against", path)["verdict"] == "match"
