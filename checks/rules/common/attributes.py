@@ -4,13 +4,10 @@ from collections.abc import Iterator
 
 from ...graph import Node
 from .. import Effect, Hit, Runtime, node_rule
+from .liveness import is_live
 from .windows import auto_pad, padded_windows, pads_of, windows
 
 POOLS = ("AveragePool", "MaxPool")
-
-
-def _is_live(node: Node) -> bool:
-    return node in node.output.graph.live
 
 
 @node_rule("pool-ceil-mode-ignored", *POOLS, effect=Effect.WRONG_OUTPUT, says=["Unsupported attribute ceil_mode"])
@@ -22,7 +19,7 @@ def pool_ceil_mode_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Pad the end of the input so that the last window fits, and pool without `ceil_mode`.
     """
-    if not node.attribute("ceil_mode") or auto_pad(node).startswith("SAME") or not _is_live(node):
+    if not node.attribute("ceil_mode") or auto_pad(node).startswith("SAME") or not is_live(node):
         return
     for axis, window in enumerate(windows(node), start=2):
         size = node.input().dim(axis)
@@ -39,7 +36,7 @@ def pool_dilations_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Take the maximum or the mean of shifted slices.
     """
-    if any(window.span > window.kernel for window in windows(node)) and _is_live(node):
+    if any(window.span > window.kernel for window in windows(node)) and is_live(node):
         yield Hit("the pool's dilations are ignored", node)
 
 
@@ -57,7 +54,7 @@ def pool_padding_not_counted(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Pad with zeros first, and pool without padding.
     """
-    if node.attribute("count_include_pad") and _is_live(node) and any(pads_of(padded_windows(node))):
+    if node.attribute("count_include_pad") and is_live(node) and any(pads_of(padded_windows(node))):
         yield Hit("count_include_pad is ignored, so averages at the border are too large", node)
 
 
@@ -69,7 +66,7 @@ def conv_transpose_attribute_ignored(node: Node, runtime: Runtime) -> Iterator[H
 
     Use explicit `pads`, no dilation and one group.
     """
-    if not _is_live(node):
+    if not is_live(node):
         return
     if node.attribute("output_shape") and not _has_natural_size(node):
         yield Hit("ConvTranspose ignores output_shape", node)
@@ -101,5 +98,5 @@ def gemm_scaling_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
     Multiply the weights by alpha and the bias by beta.
     """
     scales_bias = node.optional_input(2) is not None and node.attribute("beta", 1.0) != 1
-    if (node.attribute("alpha", 1.0) != 1 or scales_bias) and _is_live(node):
+    if (node.attribute("alpha", 1.0) != 1 or scales_bias) and is_live(node):
         yield Hit("Gemm ignores alpha and beta", node)

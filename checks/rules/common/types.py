@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...graph import Node, Value
 from .. import Effect, Hit, Runtime, Severity, node_rule
 from .bounds import MOVES_ELEMENTS, ZERO_OR_ONE, bounds, type_bounds, unwrapped_bounds
+from .liveness import is_live
 
 NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
 
@@ -18,7 +19,7 @@ def bool_cast_keeps_value(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Write `x != 0` in place of `x.bool()`.
     """
-    if node.output.dtype != "bool" or node not in node.output.graph.live:
+    if node.output.dtype != "bool" or not is_live(node):
         return
     known = bounds(node.input())
     if known.within(ZERO_OR_ONE):
@@ -58,7 +59,7 @@ def narrow_integer_not_wrapped(node: Node, runtime: Runtime) -> Iterator[Hit]:
     Cast to int32 or float before the arithmetic, and apply Mod where the wrapping is intended.
     """
     dtype = node.output.known_dtype
-    if dtype not in NARROW_INTEGERS or node not in node.output.graph.live:
+    if dtype not in NARROW_INTEGERS or not is_live(node):
         return
     if node.op == "BitwiseNot":
         if dtype.startswith("u"):
@@ -77,5 +78,5 @@ def float16_not_rounded(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Export in float32, and check that the policy still behaves.
     """
-    if node.output.dtype == "float16" and node.input().dtype != "float16" and node in node.output.graph.live:
+    if node.output.dtype == "float16" and node.input().dtype != "float16" and is_live(node):
         yield Hit("float16 is computed as float32, without its rounding", node)

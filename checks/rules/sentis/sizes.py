@@ -7,6 +7,7 @@ import numpy as np
 
 from ...graph import Graph, Node, Open, Value
 from .. import Effect, Hit, Runtime, Severity, graph_rule
+from .images import resize_scales
 from .importer import beliefs
 from .importer.entries import given
 from .importer.redundancy import seems_redundant
@@ -144,12 +145,6 @@ def size_mispredicted(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
         is_wrong = _slice_seems_empty(node, graph, runtime) if node.op == "Slice" else _resize_rounds_up(node)
         if is_wrong and node in graph.live and (effect := _effect_of_prediction(node)) is not None:
             yield Hit(f"the importer predicts the wrong size for this {node.op}", node, effect=effect)
-
-
-def resize_scales(node: Node) -> Value | None:
-    """The `scales` input of a Resize or Upsample, if that decides its size."""
-    scales = node.optional_input(2 if len(node.inputs) > 2 else 1)
-    return None if scales is None or node.optional_input(3) or scales.known_shape == (0,) else scales
 
 
 def _resize_rounds_up(node: Node) -> bool:

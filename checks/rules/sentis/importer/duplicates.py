@@ -23,9 +23,12 @@ def merge_duplicates(model: Model) -> None:
         if layer.op in RANDOM_OPS and "seed" not in layer.node.attributes:
             if not model.runtime.has("random-nodes-merged"):
                 continue
-            _report(
-                model, "random-nodes-merged", Hit("two random nodes are merged, and draw the same numbers", layer.node)
-            )
+            if _meet(original, layer, model):
+                _report(
+                    model,
+                    "random-nodes-merged",
+                    Hit("two random nodes are merged, and draw the same numbers", layer.node),
+                )
         if len(layer.outputs) > 1:
             _report(model, "duplicate-split", Hit(f"a repeated {layer.op} loses all outputs but its first", layer.node))
         moved.update(zip(layer.outputs, original.outputs, strict=False))
@@ -35,6 +38,16 @@ def merge_duplicates(model: Model) -> None:
         if earlier is not tensor:
             message = f"the outputs '{model.output_name(earlier)}' and '{value.name}' are the same computation"
             _report(model, "duplicate-outputs", Hit(message, value.producer, value))
+
+
+def _meet(first: Layer, second: Layer, model: Model) -> bool:
+    """Whether some layer depends on both. If none does, each output still has the right distribution."""
+    behind_first, behind_second = set(first.outputs), set(second.outputs)
+    for layer in model.layers:
+        for behind in (behind_first, behind_second):
+            if layer.op not in ("Shape", "Size") and not behind.isdisjoint(layer.inputs):
+                behind.update(layer.outputs)
+    return not behind_first.isdisjoint(behind_second)
 
 
 def _report(model: Model, rule: str, hit: Hit) -> None:

@@ -1,5 +1,6 @@
 """Linear steps in a row, merged into one by combining their constants."""
 
+import math
 from dataclasses import replace
 
 from ...common.windows import auto_pad
@@ -13,6 +14,7 @@ _MERGED_PAIRS = {
 }
 _ABSORBING = 2.0**22
 """Adding this much to a float32 rounds its fraction away."""
+_LARGEST_FLOAT = 3.4e38
 _KEY_NOT_FOUND = "was not present in the dictionary"
 
 
@@ -124,11 +126,14 @@ def _batch_norm_problem(norm: Layer, second: Layer) -> tuple[str, Effect] | None
 
 
 def _judge_rounding(first: Layer, second: Layer, middle: Tensor, model: Model) -> None:
-    is_float = "float" in str(first.output.value.known_dtype)
-    if is_float and first.op == second.op == "ScalarMad" and abs(first.bias) >= _ABSORBING:
-        if abs(first.bias * second.scale + second.bias) < abs(first.bias * second.scale) / 2:
-            message = "two large constants cancel at import, so the rounding between them is lost"
-            model.report("constants-precombined", message, second, middle)
+    if not first.op == second.op == "ScalarMad" or "float" not in str(first.output.value.known_dtype):
+        return
+    carried = first.bias * second.scale
+    if _LARGEST_FLOAT < abs(first.scale * second.scale) < math.inf:
+        model.report("constants-precombined", "two factors are multiplied at import, and overflow", second, middle)
+    elif abs(first.bias) >= _ABSORBING and abs(carried + second.bias) < abs(carried) / 2:
+        message = "two large constants cancel at import, so the rounding between them is lost"
+        model.report("constants-precombined", message, second, middle)
 
 
 def merge_into_dense(model: Model) -> None:

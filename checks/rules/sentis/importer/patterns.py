@@ -87,7 +87,8 @@ class _Contraction:
             return False
         outsiders = {reader for tensor in inner for reader in self.readers[tensor] if reader not in match.layers}
         if not self.runtime.has("patterns-match-loosely"):
-            return not outsiders and len(set(match.named["x"])) == 1
+            names = [set(tensors) for tensors in match.named.values() if tensors]
+            return not outsiders and len(set().union(*names)) == sum(map(len, names)) == len(names)
         entering = {tensor for layer in match.layers for tensor in layer.inputs if not tensor.is_constant}
         after = self.readers[root.output]
         return len(entering.difference(inner)) == 1 and outsiders.issubset(after) and len(set(after)) == len(after)

@@ -1,0 +1,115 @@
+"""Everything is float32 or int32, and many kernels take only floats."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...graph import Graph, Node, Value
+from .. import Effect, Hit, Runtime, Severity, graph_rule, node_rule
+from ..common.bounds import MOVES_ELEMENTS
+from ..common.liveness import is_live
+from .importer.sizes import INT32_MAX, INT32_MIN
+
+_TAKE_INTEGERS_IN_ONNX = (
+    *("Clip", "DepthToSpace", "Einsum", "Erf", "Gemm", "GridSample", "MatMul", "MaxPool", "PRelu", "Pad", "Pow"),
+    *("ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "Relu", "Resize", "Shrink", "SpaceToDepth"),
+    *("TopK", "Upsample"),
+)
+_SATURATION_IS_HARMLESS = ("Clip", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min", "Slice")
+_READ_ELEMENTS = 65_536
+_SMALLEST_NORMAL = float(np.finfo(np.float32).tiny)
+
+
+@node_rule(
+    "float-only-kernel",
+    *_TAKE_INTEGERS_IN_ONNX,
+    effect=Effect.RUN_ERROR,
+    says=["NullReferenceException: Object reference not set to an instance of an object"],
+)
+def float_only_kernel(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """An operator gets integers, but the runtime has it only for floats.
+
+    The import succeeds, and the first run throws.
+
+    Cast to float before the operator, and back after it.
+    """
+    if node.input().is_float or not runtime.lists("float-only", node.op) or not is_live(node):
+        return
+    if node.op == "Pow" and runtime.has("integer-scalar-steps") and _is_float_two(node.input(1)):
+        return  # The optimiser makes it a Square, which takes integers.
+    if node.op == "Clip" and len(node.operands) == 1:
+        return
+    effect = Effect.IMPORT_ERROR if all(value.is_constant for value in node.operands) else None
+    yield Hit(f"{node.op} runs only on floats", node, effect=effect)
+
+
+def _is_float_two(value: Value) -> bool:
+    return value.is_float and value.known_shape in ((), (1,)) and value.is_constant and value.array.item() == 2
+
+
+@node_rule("type-unsupported", "Cast", effect=Effect.IMPORT_ERROR, says=["Unsupported tensor dataType"])
+def type_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """A Cast asks for a type that the runtime has no stand-in for.
+
+    Floats of 16 to 64 bits become float32, and integers and booleans become int32. Text, complex numbers and the
+    8-bit and 4-bit formats are refused.
+
+    Export in float32.
+    """
+    dtype = node.output.dtype
+    if dtype in ("string", "int4", "uint4", "int2", "uint2") or dtype.startswith(("complex", "float8", "float4")):
+        yield Hit(f"there is no {dtype} type", node)
+
+
+def _small_constants(graph: Graph, *dtypes: str) -> Iterator[tuple[Value, np.ndarray]]:
+    for value in (*graph.initializers, *(value for node in graph.nodes("Constant") for value in node.results)):
+        sample = graph.traces[0].samples[value]
+        if sample.dtype in dtypes and 0 < sample.elements <= _READ_ELEMENTS and (array := value.constant) is not None:
+            yield value, array
+
+
+@graph_rule("constant-clamped", effect=Effect.WRONG_OUTPUT)
+def constant_clamped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """A 64-bit constant is clamped to the range of int32.
+
+    That holds for doubles too. It is harmless for a bound, such as the end of a Slice, but not in arithmetic.
+
+    Store the constant as float32.
+    """
+    for value, array in _small_constants(graph, "int64", "float64"):
+        if array.min() < INT32_MIN or array.max() > INT32_MAX:
+            for reader in _users(value):
+                if reader.op not in _SATURATION_IS_HARMLESS or value.is_float:
+                    yield Hit(f"{value.dtype} constants are clamped to about 2.1 billion", reader, value)
+
+
+def _users(value: Value) -> Iterator[Node]:
+    """The live nodes that compute with the elements of `value`, wherever those were moved."""
+    copies = dict.fromkeys([value])
+    pending = [value]
+    while pending:
+        for reader in filter(is_live, pending.pop().readers):
+            keeps_elements = reader.op in MOVES_ELEMENTS or reader.op in ("Concat", "Where")
+            if reader.op == "Slice" and reader.input() not in copies:
+                yield reader
+            elif keeps_elements or (reader.op == "Cast" and reader.output.known_dtype == value.dtype):
+                pending += [result for result in reader.results if result not in copies]
+                copies.update(dict.fromkeys(reader.results))
+            else:
+                yield reader
+
+
+@graph_rule("denormal-flushed", effect=Effect.WRONG_OUTPUT, severity=Severity.WARNING)
+def denormal_flushed(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """Constants below 1e-38 become zero.
+
+    Among ordinary weights that changes nothing. It matters for a constant that holds nothing larger, if its partner
+    can be huge.
+
+    Rescale the constant.
+    """
+    for value, array in _small_constants(graph, "float32"):
+        if abs(array.flat[0]) < _SMALLEST_NORMAL and 0 < np.abs(array).max() < _SMALLEST_NORMAL:
+            for reader in value.readers:
+                if reader.op in ("Div", "Mul") and is_live(reader):
+                    yield Hit("a constant with only denormal numbers becomes zero", reader, value)

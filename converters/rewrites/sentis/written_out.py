@@ -1,0 +1,46 @@
+"""An operator that Sentis has but gets wrong is built from others, as for a runtime that lacks it."""
+
+from ....checks.graph import Node
+from .. import Replacement, Site, rewrite
+from ..barracuda.resize import resize_by_gathering
+from ..operators.activations import expand_swish
+from ..operators.einsum import expand_einsum
+from ..operators.indexing import expand_gather_elements, expand_scatter_elements, expand_scatter_nd
+from ..operators.normalisation import expand_layer_normalization
+from ..operators.recurrent import unroll_recurrent_layer
+from ..operators.spectral import expand_dft, expand_stft
+
+_EXPANSIONS = {
+    "DFT": expand_dft,
+    "Einsum": expand_einsum,
+    "GatherElements": expand_gather_elements,
+    "LSTM": unroll_recurrent_layer,
+    "LayerNormalization": expand_layer_normalization,
+    "Resize": resize_by_gathering,
+    "STFT": expand_stft,
+    "Scatter": expand_scatter_elements,
+    "ScatterElements": expand_scatter_elements,
+    "ScatterND": expand_scatter_nd,
+    "Swish": expand_swish,
+    "Upsample": resize_by_gathering,
+}
+
+
+@rewrite(
+    "einsum-lowered-wrongly",
+    "einsum-output-unsorted",
+    "fourier-form-unsupported",
+    "gather-elements-misindexed",
+    "layer-norm-over-several-axes",
+    "lstm-activation-wrong",
+    "resize-mode-unsupported",
+    "resize-size-rounded",
+    "scatter-miscomputed",
+    "secondary-output",
+    "size-mispredicted",
+    "swish-alpha-ignored",
+    ops=_EXPANSIONS,
+)
+def write_out_operator(node: Node, site: Site) -> Replacement:
+    """Build the operator from simpler ones."""
+    return _EXPANSIONS[node.op](node, site)
