@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-# Both are defaults that users have, but that a shell or a test run may have changed.
-_UNSET = ("MLCHECK_JOBS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+# Users have none of these set, but a shell or a test run may.
+_UNSET = ("MLCHECK_JOBS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PYTHONDONTWRITEBYTECODE")
 _OFFLINE = {"ORT_DISABLE_TELEMETRY": "1", "POLYGRAPHY_AUTOINSTALL_DEPS": "0"}
 
 Command = Sequence[str | Path]

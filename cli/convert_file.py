@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..checks import limits
+from ..checks.errors import InputError
 from ..checks.files import read_bytes, write_atomically
 from ..checks.findings import Finding
 from ..converters.checkpoints.formats import identify
