@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
-from ...graph import Node
-from .. import Effect, Hit, Runtime, node_rule
+from ...graph import Graph, Node, Value
+from .. import Effect, Hit, Runtime, graph_rule, node_rule
+from ..common.bounds import Bounds, bounds, type_bounds
 from .declare import ASSERTION, used_node_rule
-from .importer.folding import COPIES, is_known, is_literal, is_single, sizing_inputs
+from .importer.folding import BROADCASTS, COPIES, is_known, is_literal, is_single, sizing_inputs
+
+_INT32 = Bounds(-(2**31), 2**31)
 
 
 def _read_at_run_time(node: Node) -> bool:
@@ -17,6 +20,7 @@ def _read_at_run_time(node: Node) -> bool:
     "constant-folding-fails",
     "Flatten",
     "Gather",
+    "Range",
     "Reshape",
     "Squeeze",
     "Unsqueeze",
@@ -47,6 +51,8 @@ def _fails_on_literal(node: Node) -> bool:
     match node.op:
         case "Gather":
             return node.attribute("axis", 0) < 0 or node.input(1).element_count > 4
+        case "Range":
+            return not is_single(node.output) and bool(node.output.readers)
         case "Reshape":
             return 0 in (node.ints("shape", 1) or ())
         case "Unsqueeze":
@@ -71,8 +77,53 @@ def constant_rank_lost(node: Node, runtime: Runtime) -> Iterator[Hit]:
     if node.op != "ConstantOfShape":
         is_lost = 1 in sizes and not node.output.is_output
     elif is_literal(node.input()):
-        is_lost = runtime.has("literal-fill-has-no-rank")
+        is_lost = runtime.has("literal-fill-has-no-rank") and not _survives_without_rank(node.output)
     else:
         is_lost = runtime.has("folded-fill-has-rank-1") and not node.output.is_output
     if is_lost:
         yield Hit(f"the constant that this {node.op} is folded into gets the wrong rank", node)
+
+
+def _survives_without_rank(fill: Value) -> bool:
+    """Its layout is then estimated from its sizes, and only a reader that gets its rank elsewhere copes."""
+    batch, height, width, _ = sizes = (*fill.static_shape, 1, 1, 1, 1)[:4]
+    estimate = sum(size > 1 for size in sizes) + (batch == 1) + (height == 1 and width > 1)
+    if (estimate == 3) != (fill.rank == 3) and set(sizes[2:]) != {1}:
+        return False
+    return all(reader.op in (*BROADCASTS, "Concat") and reader.output.rank == fill.rank for reader in fill.readers)
+
+
+@graph_rule("large-constant-clamped", effect=Effect.WRONG_OUTPUT)
+def large_constant_clamped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """A stored double or 64-bit integer lies outside the range of int32.
+
+    The importer clamps it to about two billion. That is meant for the bounds of Slice, but it applies to all.
+
+    Store the constant as float32.
+    """
+    for value in (*graph.initializers, *(node.output for node in graph.nodes("Constant"))):
+        if value.known_dtype not in ("float64", "int64"):
+            continue
+        readers = [reader for reader in value.readers if reader in graph.live and value not in sizing_inputs(reader)]
+        users = [reader for reader in readers if reader.op not in ("Clip", "Concat", "Reshape", "Unsqueeze")]
+        if users and not bounds(value).within(_INT32) and bounds(value) != type_bounds(value.dtype):
+            yield from (
+                Hit(f"a {value.dtype} constant is clamped to the range of int32", user, value) for user in users
+            )
+
+
+@graph_rule("rank-6-source", effect=Effect.IMPORT_ERROR, says=["4D Permutation"])
+def rank_6_source(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """An input or a constant has rank 6.
+
+    Barracuda can hold such a tensor between layers, but converts inputs and constants as if they had rank 4.
+
+    Merge two of its axes, and reshape inside the model.
+    """
+    for value in graph.values.values():
+        if len(shape := value.known_shape or ()) == 6 and shape[1:3] != (1, 1):
+            readers = [reader for reader in value.readers if reader.results and not is_known(reader.results[0])]
+            if value.is_input:
+                yield Hit("an input has rank 6", value=value)
+            elif is_known(value):
+                yield from (Hit("a constant has rank 6", reader, value) for reader in readers)

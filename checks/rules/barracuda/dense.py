@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...graph import Graph, Node, Value
 from .. import Effect, Hit, Runtime, graph_rule
 from .declare import ASSERTION, used_node_rule
-from .importer.folding import is_known, is_literal, used_nodes
+from .importer.folding import ACTIVATIONS, is_literal, used_nodes
 
 
 @used_node_rule("gemm-bias-dropped", "Gemm", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
@@ -49,13 +49,15 @@ def matmul_operand_shapes(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """
     left, right = node.input(0), node.input(1)
     if min(left.rank, right.rank) < 2:
-        if not (left.rank == 2 and is_known(right)):
+        # Matrix times vector gives a column, which passes for a vector only as an output.
+        if left.rank != 2 or any(
+            reader.op not in ACTIVATIONS or reader.output.readers for reader in node.output.readers
+        ):
             yield Hit("MatMul has a vector as an operand", node, min(left, right, key=lambda value: value.rank))
     elif max(left.rank, right.rank) > 4:
         yield Hit("MatMul has an operand above rank 4", node)
-    else:
-        stacks = zip(reversed(left.shape[:-2]), reversed(right.shape[:-2]), strict=False)
-        if any(one != other for one, other in stacks) and not runtime.has("matmul-repeats-stacks"):
+    elif min(left.rank, right.rank) == 3 and left.shape[-3] != right.shape[-3]:
+        if not runtime.has("matmul-repeats-stacks"):
             yield Hit("MatMul does not repeat a stack of size 1", node)
 
 

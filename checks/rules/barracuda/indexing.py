@@ -56,6 +56,8 @@ def slice_steps_miscounted(node: Node, runtime: Runtime) -> Iterator[Hit]:
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=False):
         length = node.input().dim(axis)
         if not isinstance(length, int):
+            if axis == 0 and start > 0 and not runtime.has("slice-rounds-length"):
+                yield Hit("Slice starts beyond the one row that the importer assumes", node, effect=Effect.IMPORT_ERROR)
             if step == 1:
                 continue
             length = length.samples[-1] if length else node.input().size(axis)
@@ -71,7 +73,7 @@ def _slice_length(start: int, end: int, step: int, length: int, runtime: Runtime
         return last - first
     if runtime.has("slice-rounds-length"):
         if step > 0:
-            return math.floor((last - first) / step + 0.5)
+            return max(math.floor((last - first) / step + 0.5), 1)
         is_valid = start < length and end >= -length
         return math.floor((first - last) / -step + 0.5) if is_valid else None
     if step < 0:
@@ -90,16 +92,18 @@ def expand_misapplied(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Reshape to the full rank, then add zeros of the wanted shape.
     """
-    if is_known(node.output) and not node.output.is_output:
-        return
     if not is_known(node.input(1)):
         return
     source, target = node.input(), node.input(1).as_dims
+    is_folded = is_known(node.output) and not node.output.is_output
     if not runtime.has("expand-broadcasts"):
-        if is_literal(node.input(1)) or target != node.output.shape or source.rank != len(target) or len(target) == 3:
-            yield Hit("Expand needs a computed shape that lists every size of its result", node)
+        is_plain = source.rank == len(target) != 3 and target == node.output.shape and not is_literal(node.input(1))
+        if not is_plain or not all(isinstance(size, int) for size in source.shape):
+            yield Hit("Expand needs a static input, and a computed shape that lists every size of its result", node)
+    elif is_folded:
+        return
     elif len(target) > source.rank:
-        if tuple(node.output.shape[-source.rank :]) != source.shape or set(node.output.shape[: -source.rank]) != {1}:
+        if node.output.shape != (1,) * (len(target) - source.rank) + source.shape:
             yield Hit("an Expand that raises the rank repeats nothing", node)
     elif source.rank == 3 and any(size != 1 for size in target[-1:]) and runtime.has("expand-swaps-rank-3"):
         yield Hit("Expand to a shape of rank 3 mixes up the last two axes", node)

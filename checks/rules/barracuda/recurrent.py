@@ -22,12 +22,17 @@ def lstm_form_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
     direction = node.attribute("direction", "forward")
     if not runtime.has("lstm-takes-state"):
         yield Hit("LSTM works only in the memory models of ML-Agents 1.x", node, effect=Effect.IMPORT_ERROR)
-    elif direction == "bidirectional" or (len(node.inputs) > 3 and node.inputs[3] is None) or len(node.inputs) < 4:
+    elif direction == "bidirectional" or _lacks_bias(node):
         yield Hit("LSTM must run one way and have a bias", node, effect=Effect.IMPORT_ERROR)
-    elif node.outputs[0] is None:
-        yield Hit("LSTM must name its first output", node, effect=Effect.IMPORT_ERROR)
+    elif node.outputs.count(None) > 1:
+        yield Hit("LSTM may leave only one of its outputs unnamed", node, effect=Effect.IMPORT_ERROR)
     elif ignored := _ignored_settings(node):
         yield Hit(f"LSTM ignores its {' and '.join(ignored)}", node)
+
+
+def _lacks_bias(node: Node) -> bool:
+    """The importer can make one up only beside weights that are inputs."""
+    return node.optional_input(3) is None and (len(node.inputs) > 3 or is_known(node.input(1)))
 
 
 def _ignored_settings(node: Node) -> list[str]:

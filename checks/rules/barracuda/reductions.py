@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from ...graph import Node
-from .. import Effect, Hit, Runtime, node_rule
+from .. import Effect, Hit, Runtime, Severity, node_rule
 from .declare import ASSERTION, used_node_rule
 from .importer.folding import ARG_REDUCTIONS, REDUCTIONS, is_literal
-from .importer.slots import slots_for
 from .importer.transposes import reduced_axes
 
 
@@ -89,29 +88,44 @@ def softmax_axes_differ(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Apply it to the last axis and say so, or build it from ReduceMax, Exp and ReduceSum.
     """
-    rank = node.input().rank
-    is_single_axis = node.output.graph.opset >= 13
-    axis = node.attribute("axis", -1 if is_single_axis else 1) % max(rank, 1)
-    wanted = [axis] if is_single_axis else range(axis, rank)
-    if rank and _sizable(node, wanted) != _sizable(node, _softmax_axes(node, runtime)):
+    if not node.input().rank:
+        return
+    wanted, used = _sizable(node, _onnx_axes(node)), _sizable(node, _softmax_axes(node, runtime))
+    if wanted != used and not (wanted < used and _only_differences_count(node, wanted)):
         yield Hit(f"{node.op} normalises over other axes than ONNX does", node)
+
+
+def _onnx_axes(node: Node) -> list[int] | range:
+    rank, is_single_axis = node.input().rank, node.output.graph.opset >= 13
+    axis = node.attribute("axis", -1 if is_single_axis else 1) % rank
+    return [axis] if is_single_axis else range(axis, rank)
+
+
+def _only_differences_count(node: Node, axes: set[int]) -> bool:
+    """A LogSoftmax over more than `axes` is off by a constant along them, which these readers do not notice."""
+    if node.op != "LogSoftmax" or node.output.is_output:
+        return False
+    for reader in node.output.readers:
+        if reader.op not in (*ARG_REDUCTIONS, "LogSoftmax", "Softmax"):
+            return False
+        if not axes.issuperset(reduced_axes(reader) if reader.op in ARG_REDUCTIONS else _onnx_axes(reader)):
+            return False
+    return True
 
 
 def _softmax_axes(node: Node, runtime: Runtime) -> list[int] | range:
     rank, axis = node.input().rank, node.attribute("axis", 1)
     axis += rank * (axis < 0)
-    if node.op == "LogSoftmax" and rank != 1 and (rank, axis) == (2, 1):
+    if (rank, axis) == (2, 1):
         return [1]
     if node.op == "LogSoftmax" and runtime.has("logsoftmax-spans-all-axes"):
         return range(1, rank)
-    if axis >= rank:
-        return []
-    if axis != 1 and (axis != rank - 1 or rank > 4) and runtime.has("softmax-spans-later-axes"):
-        return range(axis, len(slots_for(rank)))
-    return [axis]
+    if axis != 1 and (axis != rank - 1 or not 2 <= rank <= 4) and runtime.has("softmax-spans-later-axes"):
+        return range(max(axis, 1), rank)
+    return [axis] if axis < rank else []
 
 
-@used_node_rule("last-index-ignored", *ARG_REDUCTIONS, effect=Effect.WRONG_OUTPUT)
+@used_node_rule("last-index-ignored", *ARG_REDUCTIONS, effect=Effect.WRONG_OUTPUT, severity=Severity.WARNING)
 def last_index_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """ArgMax and ArgMin ignore `select_last_index`.
 
@@ -120,4 +134,15 @@ def last_index_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
     Reverse the axis before, and the index after.
     """
     if node.attribute("select_last_index"):
-        yield Hit(f"{node.op} ignores select_last_index", node)
+        yield Hit(f"{node.op} ignores select_last_index, which matters if elements are equal", node)
+
+
+@used_node_rule("topk-ties-reordered", "TopK", effect=Effect.WRONG_OUTPUT, severity=Severity.NOTE)
+def topk_ties_reordered(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """TopK may list equal elements in another order, or pick one of them twice.
+
+    ONNX prefers the lower index. Scores that a network computes are hardly ever equal, but counts and masks are.
+
+    Add a tiny offset that falls with the index.
+    """
+    yield Hit("TopK does not prefer the lower index where elements are equal", node)

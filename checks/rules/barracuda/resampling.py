@@ -34,6 +34,8 @@ def pad_form_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("Pad ignores the batch axis", node)
     elif (pads[1] or pads[rank + 1]) and (mode != "constant" or not runtime.has("pads-any-axis")):
         yield Hit("Pad ignores the channel axis", node)
+    elif mode != "constant" and min(pads) < 0 and not runtime.has("pads-any-axis"):
+        yield Hit(f"Pad cannot crop in the mode '{mode}'", node)
     elif mode == "constant" and (value := node.optional_input(2)) and value.array.any() and any(pads):
         if not runtime.has("pads-any-axis"):
             yield Hit("Pad ignores its value and pads with zeros", node, value)
@@ -55,7 +57,10 @@ def resize_samples_differ(node: Node, runtime: Runtime) -> Iterator[Hit]:
     source, result = node.input(), node.output
     if source.rank != 4 and not (source.rank == 5 and len(node.inputs) < 4):
         yield Hit(f"{node.op} does not work on rank {source.rank}", node, effect=Effect.IMPORT_ERROR)
-    elif "axes" in node.attributes or source.shape[:2] != result.shape[:2]:
+    elif (
+        list(node.attribute("axes", range(source.rank))) != list(range(source.rank))
+        or source.shape[:2] != result.shape[:2]
+    ):
         yield Hit(f"{node.op} changes only the height and width", node)
     elif (
         node.attribute("mode", "nearest") == "cubic"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...graph import RANDOM_OPS, Graph, Node
 from .. import Effect, Hit, Runtime, graph_rule
 from .declare import ASSERTION, CANNOT_RESHAPE, NOT_IN_DICTIONARY, OFF_AXIS, used_node_rule
-from .importer.folding import is_known, is_literal, sizing_inputs
+from .importer.folding import ACTIVATIONS, is_known, is_literal, sizing_inputs
 from .importer.frozen import frozen_sizes
 
 
@@ -49,10 +49,21 @@ def shape_at_run_time(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """
     if node.output.is_output:
         yield Hit("a Shape that is an output gives Barracuda's own axes", node)
-    elif not is_known(node.output):
-        readers = [reader.op for reader in node.output.readers]
-        if readers != ["ConstantOfShape"] or not runtime.has("fills-like-a-tensor"):
-            yield Hit("this Shape is computed at run time, and gives Barracuda's own axes", node)
+    elif not is_known(node.output) and not _works_at_run_time(node, runtime):
+        yield Hit("this Shape is computed at run time, and gives Barracuda's own axes", node)
+
+
+def _works_at_run_time(shape: Node, runtime: Runtime) -> bool:
+    """Two uses are special cases in the importer, if they follow at once: filling that shape, and picking one size."""
+    graph = shape.output.graph
+    later = (graph.nodes()[index] for index in range(graph.position[shape] + 1, len(graph.nodes())))
+    reader = next((node for node in later if node.op != "Constant"), None)
+    if reader is None or shape.output.readers != [reader]:
+        return False
+    if reader.op == "ConstantOfShape":
+        return runtime.has("reads-run-time-sizes")
+    index = reader.input(1).constant if reader.op == "Gather" else None
+    return index is not None and index.size == 1 and index.item() >= 0
 
 
 @used_node_rule("shape-range-ignored", "Shape", effect=Effect.RUN_ERROR, says=[CANNOT_RESHAPE, "Must have input rank"])
@@ -92,13 +103,20 @@ def size_from_data(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Barracuda plans every layer from sizes that it knows at import.
 
-    Make the sizes constants of the model.
+    Make the sizes constants of the model, and pin dynamic axes with `mlcheck convert --input-shape`.
     """
-    for value in sizing_inputs(node):
-        if not is_known(value) and not value.needs_no_data and not _takes_run_time_size(node, runtime):
-            yield Hit(f"the size of this {node.op} depends on a value that is computed at run time", node, value)
-            return
+    computed = [value for value in sizing_inputs(node) if not is_known(value)]
+    if computed and not _takes_run_time_size(node, runtime):
+        yield Hit(f"the size of this {node.op} is not known at import", node, computed[0])
 
 
 def _takes_run_time_size(node: Node, runtime: Runtime) -> bool:
-    return node.op == "Reshape" and node.input(1).is_input and node.output.rank <= 4
+    if node.op == "Reshape":
+        return node.output.rank <= 4 and (node.input(1).is_input or runtime.has("infers-rank-from-sizes"))
+    if node.op not in ("ConstantOfShape", "Expand") or not runtime.has("reads-run-time-sizes"):
+        return False
+    if node.op == "ConstantOfShape" and node.input().made_by("Shape"):
+        return True
+    # The result has no rank, which every layer but the plainest asks for.
+    is_last = all(reader.op in ACTIVATIONS and not reader.output.readers for reader in node.output.readers)
+    return is_last and (node.op == "ConstantOfShape" or node.input(1).size(0) == node.input().rank)

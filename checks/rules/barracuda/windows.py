@@ -2,27 +2,15 @@
 
 from collections.abc import Iterator
 
-from ...graph import Node
+from ...graph import Graph, Node, Value
 from .. import Effect, Hit, Runtime, node_rule
+from ..common.attributes import POOLS
+from ..common.windows import auto_pad, padded_windows, windows
 from .declare import ASSERTION, used_node_rule
-
-_POOLS = ("AveragePool", "MaxPool")
-
-
-def _window(node: Node) -> list[int]:
-    """The extent of the kernel along each spatial axis."""
-    if node.op in _POOLS:
-        return list(node.attribute("kernel_shape", ()))
-    kernel = node.input(1).static_shape[2:]
-    dilations = node.attribute("dilations") or [1] * len(kernel)
-    return [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=False)]
+from .importer.folding import per_graph
 
 
-def _is_same(node: Node) -> bool:
-    return node.attribute("auto_pad", "").startswith("SAME")
-
-
-@used_node_rule("window-axes-swapped", "Conv", "ConvTranspose", *_POOLS, effect=Effect.WRONG_OUTPUT)
+@used_node_rule("window-axes-swapped", "Conv", "ConvTranspose", *POOLS, effect=Effect.WRONG_OUTPUT)
 def window_axes_swapped(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Strides, or the sizes of a pool's window, are applied to the wrong axes.
 
@@ -40,7 +28,7 @@ def window_axes_swapped(node: Node, runtime: Runtime) -> Iterator[Hit]:
             return
 
 
-@used_node_rule("pool-pads-mixed-up", *_POOLS, effect=Effect.WRONG_OUTPUT)
+@used_node_rule("pool-pads-mixed-up", *POOLS, effect=Effect.WRONG_OUTPUT)
 def pool_pads_mixed_up(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """A pool uses its top padding on the left too.
 
@@ -53,7 +41,7 @@ def pool_pads_mixed_up(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit(f"{node.op} has different padding at the top and on the left", node)
 
 
-@used_node_rule("same-padding-from-width", "Conv", *_POOLS, effect=Effect.WRONG_OUTPUT)
+@used_node_rule("same-padding-from-width", "Conv", *POOLS, effect=Effect.WRONG_OUTPUT)
 def same_padding_from_width(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """`auto_pad` works out the padding of every axis from the width.
 
@@ -61,21 +49,22 @@ def same_padding_from_width(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     State the pads explicitly.
     """
-    if not _is_same(node) or max(strides := node.attribute("strides", [1])) == 1 or len(strides) < 2:
+    if not auto_pad(node).startswith("SAME") or node.input().rank < 4:
         return
-
-    def padding(axis: int, stride: int, window: int) -> int:
-        return max(window - (node.input().size(axis) % stride or stride), 0)
-
-    for axis, (stride, window) in enumerate(zip(strides, _window(node), strict=False), start=2):
-        if padding(axis, stride, window) != padding(-1, stride, window):
+    for axis, window in enumerate(padded_windows(node), start=2):
+        if window.stride == 1:
+            continue
+        total = max(window.span - (node.input().size(-1) % window.stride or window.stride), 0)
+        before = total // 2 if auto_pad(node) == "SAME_UPPER" else total - total // 2
+        count = (node.input().size(axis) + total - window.span) // window.stride + 1
+        if (before, count) != (window.before, node.output.size(axis)):
             yield Hit(f"{node.op} pads the height by what auto_pad gives for the width", node)
             return
 
 
 @node_rule(
     "window-rank-unsupported",
-    *("ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", *_POOLS),
+    *("ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", *POOLS),
     effect=Effect.IMPORT_ERROR,
     says=[ASSERTION, "InferOutputRank"],
 )
@@ -93,7 +82,7 @@ def window_rank_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
     elif spatial == 1 and node.op == "ConvTranspose" and not runtime.has("has-1d-convtranspose"):
         yield Hit("there is no 1-D ConvTranspose", node)
     elif spatial == 1 and node.op == "MaxPool":
-        is_one_window = node.output.dim(2) == 1 and node.input().dim(2) == _window(node)[0]
+        is_one_window = node.output.dim(2) == 1 and node.input().dim(2) == windows(node)[0].span
         if any(node.attribute("pads", ())) or (node.attribute("strides", [1])[0] > 1 and not is_one_window):
             yield Hit("a 1-D MaxPool ignores its stride and misplaces its padding", node, effect=Effect.WRONG_OUTPUT)
 
@@ -125,7 +114,7 @@ def convtranspose_padding(node: Node, runtime: Runtime) -> Iterator[Hit]:
     Leave the padding out, and crop the result with Slice.
     """
     pads = list(node.attribute("pads", ()))
-    if _is_same(node) or pads[: len(pads) // 2] != pads[len(pads) // 2 :]:
+    if auto_pad(node).startswith("SAME") or pads[: len(pads) // 2] != pads[len(pads) // 2 :]:
         yield Hit("ConvTranspose has uneven or automatic padding", node)
 
 
@@ -138,9 +127,18 @@ def instancenorm_channels_misjudged(node: Node, runtime: Runtime) -> Iterator[Hi
 
     Normalise with ReduceMean, Sub, Sqrt and Div.
     """
-    value = node.input()
-    while (producer := value.producer) and producer.operands and producer.op not in ("Conv", "ConvTranspose", "Gemm"):
-        value = producer.operands[0]
-    if (value.producer or value.is_input) and value.rank > 1 and isinstance(channels := value.shape[1], int):
-        if channels != node.input(1).element_count:
-            yield Hit("InstanceNormalization gets the channel count from before a change of shape", node)
+    channels = _noted_channels(node.output.graph).get(node.input())
+    if channels is not None and channels != node.input(1).element_count:
+        yield Hit("InstanceNormalization gets the channel count from before a change of shape", node)
+
+
+@per_graph
+def _noted_channels(graph: Graph) -> dict[Value, int]:
+    """The importer counts channels at inputs and at layers with weights. Any other node inherits them."""
+    counted = [*graph.inputs, *(node.output for node in graph.nodes("Conv", "ConvTranspose", "Gemm"))]
+    shapes = {value: value.known_shape or () for value in counted}
+    noted = {value: shape[1] for value, shape in shapes.items() if len(shape) > 1 and isinstance(shape[1], int)}
+    for node in graph.nodes():
+        if node.results and node.results[0] not in shapes and node.optional_input(0) in noted:
+            noted[node.results[0]] = noted[node.input()]
+    return noted
