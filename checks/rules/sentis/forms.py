@@ -88,8 +88,8 @@ def shape_range_reversed(node: Node, runtime: Runtime) -> Iterator[Hit]:
             yield Hit("Shape refuses a start after its end", node)
 
 
-@node_rule("pad-form-unsupported", "Pad", effect=Effect.IMPORT_ERROR, says=["RankError: incorrect rank"])
-def pad_form_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
+@node_rule("pad-lacks-newer-forms", "Pad", effect=Effect.IMPORT_ERROR, says=["RankError: incorrect rank"])
+def pad_lacks_newer_forms(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Pad lacks its newer forms.
 
     The importer ignores the `axes` input, and takes the mode `wrap` for `constant`. The oldest releases also refuse a

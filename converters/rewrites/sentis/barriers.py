@@ -25,7 +25,7 @@ def barrier(build: Builder, x: Value) -> Value:
     "mistaken-for-activation",
     "normalization-fused-wrongly",
 )
-def insert_barrier(node: Node, site: Site) -> Replacement:
+def separate_with_max(node: Node, site: Site) -> Replacement:
     """Put Max(t, t) between two nodes, so that the optimiser does not fuse them."""
     if (operand := site.hit.value) is None:
         if node.op != "Gemm" or node.optional_input(2) is None:

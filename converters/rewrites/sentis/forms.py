@@ -79,7 +79,7 @@ def clip_from_lowest(node: Node, site: Site) -> Replacement:
     return site.copy(node, [node.input(), site.constant(lowest, dtype), node.input(2)])
 
 
-@rewrite("relu-of-infinity")
+@rewrite("relu-of-infinite-mask")
 def relu_by_max(node: Node, site: Site) -> Value:
     """Write Relu with Max and Min, which keep infinities."""
     positive = site.op("Max", node.input(), 0)
@@ -134,7 +134,7 @@ def count_indices_from_start(node: Node, site: Site) -> Replacement:
     return site.copy(node, [node.input(), indices, node.input(2)])
 
 
-@rewrite("pad-form-unsupported")
+@rewrite("pad-lacks-newer-forms")
 def pad_every_axis(node: Node, site: Site) -> Value:
     """Give Pad a size for every axis and a fill value, or wrap with Gather."""
     x, mode = node.input(), node.attribute("mode", "constant")
