@@ -8,16 +8,16 @@ from ..operators.einsum import expand_einsum
 from ..operators.indexing import expand_gather_elements, expand_scatter_elements, expand_scatter_nd
 from ..operators.normalisation import expand_layer_normalization
 from ..operators.recurrent import unroll_recurrent_layer
-from ..operators.spectral import expand_dft, expand_stft
+from ..operators.spectral import expand_fourier
 
 _EXPANSIONS = {
-    "DFT": expand_dft,
+    "DFT": expand_fourier,
     "Einsum": expand_einsum,
     "GatherElements": expand_gather_elements,
     "LSTM": unroll_recurrent_layer,
     "LayerNormalization": expand_layer_normalization,
     "Resize": resize_by_gathering,
-    "STFT": expand_stft,
+    "STFT": expand_fourier,
     "Scatter": expand_scatter_elements,
     "ScatterElements": expand_scatter_elements,
     "ScatterND": expand_scatter_nd,
