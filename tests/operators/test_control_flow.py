@@ -19,7 +19,8 @@ def branching(inputs, condition, then="p = Tanh(x)", otherwise="q = MatMul(x, w)
 def looping(count, stop="again = Identity(go)", inputs=X, **weights):
     return model(
         f"""({inputs}) => (float[batch,4] y) {{
-            y = Loop({count}, yes, x) <body = step (int64 i, bool go, float[batch,4] h) => (bool again, float[batch,4] n) {{
+            y = Loop({count}, yes, x) <body = step (int64 i, bool go, float[batch,4] h)
+                    => (bool again, float[batch,4] n) {{
                 m = MatMul(h, w)
                 n = Tanh(m)
                 {stop} }}> }}""",

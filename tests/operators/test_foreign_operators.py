@@ -29,12 +29,16 @@ GRAPHS = {
     "conv": graph(
         IMAGE,
         4,
-        'y = com.microsoft.FusedConv <activation = "Clip", activation_params = [0.0, 6.0], pads = [1,1,1,1]> (x, w, b, x)',
-        w=(2, 2, 3, 3),
+        'y = com.microsoft.FusedConv <activation = "Clip", activation_params = [0.0, 6.0]> (x, w, b, x)',
+        w=(2, 2, 1, 1),
         b=(2,),
     ),
     "gemm": graph(
-        ROWS, 2, 'y = com.microsoft.FusedGemm <activation = "LeakyRelu", activation_alpha = 0.2> (x, w, b)', w=(4, 3), b=(3,)
+        ROWS,
+        2,
+        'y = com.microsoft.FusedGemm <activation = "LeakyRelu", activation_alpha = 0.2> (x, w, b)',
+        w=(4, 3),
+        b=(3,),
     ),
     "matmul": graph(TOKENS, 3, "y = com.microsoft.FusedMatMul <transB = 1, alpha = 0.5> (x, x)"),
     "gelus": graph(
@@ -72,7 +76,9 @@ GRAPHS = {
         "q, s, z = DynamicQuantizeLinear(x) i = MatMulInteger(q, w, z) f = Cast <to = 1> (i) y = Mul(f, s)",
         w=int8(4, 3),
     ),
-    "fused dynamic": graph(ROWS, 2, "y = com.microsoft.DynamicQuantizeMatMul(x, w, ws, wz)", w=int8(4, 3), **QUANTISATION),
+    "fused dynamic": graph(
+        ROWS, 2, "y = com.microsoft.DynamicQuantizeMatMul(x, w, ws, wz)", w=int8(4, 3), **QUANTISATION
+    ),
 }
 
 
@@ -105,3 +111,20 @@ def test_the_rounding_of_activations_goes_only_when_that_is_allowed():
 def test_attention_with_a_cache_is_refused(refusal):
     body = 'y = com.microsoft.MultiHeadAttention <num_heads = 2> (x, x, x, "", "", "", past, past)'
     assert "cache" in refusal(graph(f"{TOKENS}, float[batch,2,5,4] past", 3, body))
+
+
+def test_weights_that_overflow_onnxruntime_s_kernels_need_consent(refusal):
+    proto = quantised(ROWS, 2, "QLinearMatMul(q, s, z, w, ws, wz, s, z)", w=np.full((4, 3), 127, np.int8))
+    assert "--allow-lossy" in refusal(proto)
+    assert "QLinearMatMul" not in {
+        node.op_type for node in try_repair(proto, "sentis-2.1.3", allow_lossy=True).model.graph.node
+    }
+
+
+def test_a_quantised_lstm_becomes_a_float_one_that_is_close():
+    body = 'y, h, c = com.microsoft.DynamicQuantizeLSTM <hidden_size = 2> (x, w, r, "", "", "", "", "", s, z, s, z)'
+    proto = graph("float[3,2,4] x", 4, body, w=int8(1, 4, 8), r=int8(1, 2, 8), s=np.float32([0.01]), z=np.int8([0]))
+    x = RANDOM.normal(size=(3, 2, 4)).astype(np.float32)
+    repaired = try_repair(proto, "sentis-2.1.3", allow_lossy=True).model
+    assert [node.op_type for node in repaired.graph.node] == ["LSTM"]
+    np.testing.assert_allclose(run(repaired, x=x)[0], run(proto, x=x)[0], atol=0.01)

@@ -109,7 +109,9 @@ def expand_grid_sample(node: Node, site: Site) -> Value:
         if sampled is None:
             sampled = einsum(site, "nps,nrs->npr", weights, reshape_to(site, x, [batch, rest, size]))
         else:
-            weighted = site.op("Mul", reshape_to(site, sampled, [batch, count, rest, size]), with_axis(site, weights, 2))
+            weighted = site.op(
+                "Mul", reshape_to(site, sampled, [batch, count, rest, size]), with_axis(site, weights, 2)
+            )
             sampled = reduced(site, "ReduceSum", weighted, [3], keepdims=False)
     if sampled is None:
         raise Declined("its input has no spatial axis")
