@@ -155,6 +155,8 @@ OPERANDS: dict[tuple[str, int], Callable[[Use], np.ndarray]] = {
     ("STFT", 1): lambda use: np.array(use.data[1] // use.result[1]),
     ("STFT", 3): lambda use: np.array(2 * (use.result[2] - 1)),
     **{("MelWeightMatrix", position): lambda use: use.between(8, 16) for position in range(3)},
+    ("NonMaxSuppression", 2): _positive,
+    **{("NonMaxSuppression", position): lambda use: use.random.random(use.shape) for position in (3, 4)},
     ("Loop", 0): _positive,
     ("Range", 2): _positive,
     **{(f"{kind}Window", 0): _result_shape for kind in ("Blackman", "Hamming", "Hann")},

@@ -104,7 +104,10 @@ def _from_arrays(arrays: Feed, wanted: Wanted, brings_state: bool) -> Play:
     feed = {name: as_input(inputs[name], arrays[name]) for name in names}
     axes = {name: maker.sizing.batch_axis(name) or 0 for name in feed}
 
-    has_rows = all(maker.sizing.batch_axis(name) is not None or (inputs[name].shape or ())[:1] == (1,) for name in feed)
+    if maker.sizing.takes_batches:
+        has_rows = all(maker.sizing.batch_axis(name) is not None for name in feed)
+    else:
+        has_rows = all((inputs[name].shape or ())[:1] == (1,) for name in feed)
     if not has_rows or not feed:
         for name, array in feed.items():
             if not inputs[name].fits(array.shape):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from ..graph import Dim, Graph, Node, Open, Unknown, Value
+from ..graph.nodes import SHAPE_OPS
 from . import Effect, Hit, Runtime, Severity, graph_rule
 
 
@@ -27,9 +28,19 @@ def coupling_nodes(graph: Graph) -> list[Node]:
     found = []
     for node in graph.nodes(*_MIXED_AXES, "Gather", "Reshape", "Slice") if batch.sizes else ():
         with suppress(Unknown):
-            if node in graph.live and _mixes_rows(node, batch):
+            if _mixes_rows(node, batch):
                 found.append(node)
-    return found
+    heard = _reaching_outputs(graph) if found else set()
+    return [node for node in found if node in heard]
+
+
+def _reaching_outputs(graph: Graph) -> set[Node | None]:
+    """The nodes whose elements, and not only whose shapes, some output depends on."""
+    reaching = {value.producer for value in graph.outputs}
+    for node in reversed(graph.nodes()):
+        if node in reaching and node.op not in SHAPE_OPS:
+            reaching.update(value.producer for value in (*node.operands, *node.captured))
+    return reaching
 
 
 class _Batch:

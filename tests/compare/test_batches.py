@@ -46,6 +46,7 @@ def test_a_node_that_mixes_rows_is_noted_and_confirmed(compare, body):
         "t = Transpose<perm = [0, 2, 1]>(obs) g = MatMul(t, obs) action = MatMul(obs, g)",
         "own = Slice(obs, first, second, second) action = Add(obs, own)",
         "unused = ReduceMax<axes = [0]>(obs) action = Relu(obs)",
+        "back = Slice(obs, last, start, first, last) s = Shape(back) action = Reshape(obs, s)",
         "noise = RandomNormalLike(obs) action = Add(obs, noise)",
     ],
 )

@@ -103,3 +103,10 @@ def test_a_mutated_archive_runs_or_is_refused(compare, files, tmp_path):
         verdicts.add(compare(policy, "--inputs", path)["verdict"])
 
     assert verdicts == {"match", None}
+
+
+def test_arrays_are_run_as_they_are_if_an_input_has_no_batch_axis(compare, tmp_path):
+    proto = model("(float[n, 2] x, float[1] gain) => (float[n, 2] y) { y = Mul(x, gain) }")
+    np.savez(tmp_path / "whole.npz", x=np.ones((3, 2)), gain=[2])
+
+    assert compare(proto, "--inputs", tmp_path / "whole.npz")["batches"] == [{"size": 3, "steps": 1}]
