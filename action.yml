@@ -46,8 +46,8 @@ runs:
         SCRIPTS: ${{ runner.os == 'Windows' && 'Scripts' || 'bin' }}
       run: |
         command=("$RUNNER_TEMP/mlcheck/$SCRIPTS/mlcheck" check)
-        read -ra targets <<< "${TARGETS//$'\n'/ }"
-        for target in "${targets[@]}"; do command+=(--target "$target"); done
+        read -ra names <<< "${TARGETS//$'\n'/ }"
+        for target in "${names[@]}"; do command+=(--target "$target"); done
         if [ -n "$FAIL_ON" ]; then command+=(--fail-on "$FAIL_ON"); fi
         if [ -n "$SARIF_FILE" ]; then
           # The run below reports the same findings, and sets the exit code.

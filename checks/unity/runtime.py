@@ -9,8 +9,7 @@ from ..releases.target import closest_agents
 from .packages import LOCK, MANIFEST, Package, Packages
 
 AGENTS_PACKAGE = "com.unity.ml-agents"
-# The newest name first: com.unity.sentis 2.2 is an empty package that pulls in com.unity.ai.inference.
-RUNTIME_PACKAGES = ("com.unity.ai.inference", "com.unity.sentis", "com.unity.barracuda")
+RUNTIME_PACKAGES = ("com.unity.ai.inference", "com.unity.sentis", "com.unity.barracuda")  # newest first
 
 
 @dataclass(frozen=True)
@@ -84,16 +83,22 @@ def _asked_for(agents: Package) -> Package | None:
 
 
 def _runtime(installed: list[Package], asked: Package | None) -> Package | None:
-    """Unity installs the highest version that anything asks for. Barracuda and Sentis can be there side by side."""
+    """Unity installs the highest version that anything asks for. Several runtimes can be there side by side."""
     wanted = asked and _release(asked)
     if asked is None or wanted is None:
         return next(iter(installed), asked)
-    for package in installed:
+    for package in sorted(installed, key=lambda package: package.name != asked.name or _is_shim(package)):
         release = _release(package)
         is_on_disk = package.source not in (LOCK, MANIFEST)
         if release and release.family == wanted.family and (is_on_disk or release.order >= wanted.order):
             return package
     return asked
+
+
+def _is_shim(package: Package) -> bool:
+    """com.unity.sentis 2.2 is an empty package that pulls in com.unity.ai.inference."""
+    release = _release(package)
+    return release is not None and release.package != package.name
 
 
 def _release(package: Package) -> Release | None:

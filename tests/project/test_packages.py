@@ -25,6 +25,11 @@ def resolved(project):
         ({AGENTS: "2.0.1"}, {AGENTS: "3.0.0", SENTIS: "2.1.2"}, [("3.0.0", False), ("2.1.2", False)]),
         ({AGENTS: "3.0.0"}, {AGENTS: "2.0.1", "com.unity.barracuda": "2.0.0"}, [("3.0.0", True), ("2.1.0", True)]),
         ({SENTIS: "2.2.0"}, {SENTIS: "2.2.0", INFERENCE: "2.3.0"}, [("2.3.0", False)]),
+        (
+            {AGENTS: "3.0.0"},
+            {AGENTS: "3.0.0", SENTIS: "2.1.0", INFERENCE: "2.2.0"},
+            [("3.0.0", False), ("2.1.0", False)],
+        ),
         ({AGENTS: f"{GIT}#release_20"}, {}, [("2.3.0-exp.3", True), ("3.0.0", True)]),
         ({AGENTS: "file:C:/ml-agents-release_22/com.unity.ml-agents"}, {}, [("3.0.0", True), ("2.1.0", True)]),
     ],

@@ -112,4 +112,4 @@ def sentis_namespace_gone(place: Place, target: Target) -> Iterator[Spot]:
     Upgrade to ML-Agents 4, or keep com.unity.sentis at 2.1.
     """
     if target.agents and target.has("sentis-namespace-gone") and target.release.package == "com.unity.ai.inference":
-        yield Spot(f"{target.name} needs Unity.Sentis, which {target.release.name} does not have", place)
+        yield Spot(f"{target.name} may not compile: it uses Unity.Sentis, which {target.release.name} renamed", place)
