@@ -465,7 +465,7 @@ CASES = [
         bias=(2,),
     ),
     case(
-        "pad-form-unsupported",
+        "pad-images-only",
         V2_1,
         IMAGE + " => (float[B,?,?,?] y) { y = Pad(x, channels) }",
         ("channels", "sides"),
@@ -557,7 +557,7 @@ CASES = [
     case("single-operand", V3_0, VECTOR + " => (float[B,6] y) { y = Max(x) }", ("Max(x)", "Max(x, x)")),
     case("round-does-nothing", V1_3, VECTOR + " => (float[B,6] y) { y = Round(x) }", cured=PRE_3),
     case(
-        "relu-of-infinity",
+        "relu-gives-nan",
         V3_0,
         VECTOR
         + """ => (float[B,6] y) {

@@ -116,8 +116,8 @@ def softplus_overflows(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("Softplus overflows if its input exceeds about 88", node)
 
 
-@used_node_rule("relu-of-infinity", "Relu", effect=Effect.WRONG_OUTPUT)
-def relu_of_infinity(node: Node, runtime: Runtime) -> Iterator[Hit]:
+@used_node_rule("relu-gives-nan", "Relu", effect=Effect.WRONG_OUTPUT)
+def relu_gives_nan(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Relu turns minus infinity into NaN.
 
     Barracuda computes it as `(x + |x|) / 2`, so a mask that fills with `-inf` spoils everything after it.

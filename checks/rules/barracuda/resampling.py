@@ -10,8 +10,8 @@ from .declare import ASSERTION, used_node_rule
 from .importer.folding import is_known, is_literal, sizing_inputs
 
 
-@used_node_rule("pad-form-unsupported", "Pad", effect=Effect.WRONG_OUTPUT, says=["InferOutputRank.*Pad", ASSERTION])
-def pad_form_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
+@used_node_rule("pad-images-only", "Pad", effect=Effect.WRONG_OUTPUT, says=["InferOutputRank.*Pad", ASSERTION])
+def pad_images_only(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Pad works on the height and width of an image.
 
     The batch is never padded, and the channels only in newer releases and with a constant. Older releases also

@@ -68,7 +68,7 @@ def gather_with_plain_indices(node: Node, site: Site) -> Value:
     return safe.reshape(site, picked, node.output.shape)
 
 
-@rewrite("optional-input-required", "pad-form-unsupported", ops=["Pad"])
+@rewrite("optional-input-required", "pad-images-only", ops=["Pad"])
 def pad_by_concat(node: Node, site: Site) -> Value:
     """Write Pad as a Concat with constants, or as a Gather if it repeats elements."""
     x, mode = node.input(), node.attribute("mode", "constant")
