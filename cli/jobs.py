@@ -1,5 +1,6 @@
 """Working on each file in a process of its own, so that a crash or a hang in native code costs only that file."""
 
+import gc
 import os
 import signal
 import sys
@@ -36,8 +37,7 @@ def _results(
     from pebble import CONSTS, ProcessExpired, ProcessPool
 
     CONSTS.sleep_unit = 0.01  # how long the pool takes to notice that it can stop
-    workers = min(jobs or _cores(), len(items))
-    pool = ProcessPool(workers, initializer=_start_worker)
+    pool = ProcessPool(min(jobs or _cores(), len(items)), initializer=_start_worker)
     try:
         for future in [pool.schedule(work, [item], timeout=seconds) for item in items]:
             try:
@@ -54,6 +54,7 @@ def _results(
 
 
 def _guarded(work: Callable[[Item], Result], item: Item) -> Result | InputError:
+    gc.collect(0)  # Frees the previous file's graph, whose nodes and values refer to each other, with its weights.
     try:
         return work(item)
     except InputError as error:
@@ -72,6 +73,8 @@ def _guarded(work: Callable[[Item], Result], item: Item) -> Result | InputError:
 def _start_worker() -> None:
     # Leaving by an exception lets a write that is under way remove its partial file.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    # A graph is many small objects that live until the file is done: looking for garbage among them is wasted time.
+    gc.set_threshold(5_000_000)
     # Graph work is single-threaded, and numpy's idle BLAS threads spin for a while after they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
