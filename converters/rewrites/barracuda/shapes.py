@@ -43,7 +43,7 @@ def _squeezes_by_size(node: Node) -> bool:
     return has_no_axes and not all(isinstance(dim, int) for dim in node.input().shape)
 
 
-@rewrite("layout-guessed-wrongly", "transpose-without-perm", ops=["Transpose"])
+@rewrite("layout-guessed-wrongly", "transpose-perm-missing", "transpose-without-perm", ops=["Transpose"])
 def spell_out_transpose(node: Node, site: Site) -> Value:
     """State the order of a Transpose, in two steps where one would pass for a change of image layout."""
     x = node.input()
