@@ -17,20 +17,18 @@ from . import safe
     "same-padding-from-width",
     "weights-not-literal",
     "window-axes-swapped",
+    "pool-pads-mixed-up",
     ops=["Conv"],
 )
 def plain_conv(node: Node, site: Site) -> Value:
     """Write Conv with explicit padding and equal strides, as a depthwise one or one node for each group."""
-    spatial = padded_windows(node)
-    stride = math.gcd(*(window.stride for window in spatial))
-    result = _convolve(
-        site,
-        node,
-        node.input(),
-        literal(site, node.input(1)),
-        strides=[stride] * len(spatial),
-        pads=pads_of(spatial),
-    )
+    x, spatial = node.input(), padded_windows(node)
+    stride, pads = math.gcd(*(window.stride for window in spatial)), pads_of(spatial)
+    is_depthwise = node.attribute("group", 1) > 1 and node.input(1).size(1) == 1
+    top = spatial[0].before if len(spatial) > 1 else 0
+    if is_depthwise and top != spatial[-1].before:  # The depthwise kernel uses the top padding on the left too.
+        x, pads = site.pad(x, [0, 0, *pads[: len(spatial)], 0, 0, *pads[len(spatial) :]]), [0] * len(pads)
+    result = _convolve(site, node, x, literal(site, node.input(1)), strides=[stride] * len(spatial), pads=pads)
     for axis, window in enumerate(spatial, start=2):
         if window.stride > stride:
             result = safe.take(site, result, range(0, result.size(axis), window.stride // stride), axis)

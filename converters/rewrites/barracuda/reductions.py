@@ -24,6 +24,13 @@ def reduce_one_axis_at_a_time(node: Node, site: Site) -> Value:
     return safe.reshape(site, result, node.output.shape)
 
 
+@rewrite("window-rank-unsupported", ops=["GlobalAveragePool", "GlobalMaxPool"])
+def global_pool_by_reducing(node: Node, site: Site) -> Value:
+    """Write a global pool as a reduction over each spatial axis."""
+    x = node.input()
+    return reduced(site, "ReduceMax" if node.op == "GlobalMaxPool" else "ReduceMean", x, range(2, x.rank))
+
+
 @rewrite("last-index-ignored", "matmul-rank-misjudged", "reduce-drops-wrong-axes", ops=["ArgMax", "ArgMin"])
 def plain_arg_search(node: Node, site: Site) -> Value:
     """Let ArgMax or ArgMin keep its axis, and find the last of equal extremes on the reversed axis."""

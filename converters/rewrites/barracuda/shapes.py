@@ -16,6 +16,7 @@ from .broadcast import Sources, add_zeros, broadcast, live_zeros
     "matmul-rank-misjudged",
     "squeeze-axes-misread",
     "squeeze-axes-not-attribute",
+    "empty-constant",
     ops=["Reshape", "Flatten", "Squeeze", "Unsqueeze"],
 )
 def reshape_to_literal(node: Node, site: Site) -> Value:
