@@ -19,7 +19,7 @@ from . import safe
 from .arithmetic import BROADCASTING, UNARY
 from .broadcast import Sources, add_zeros
 from .indexing import slice_bounds
-from .reductions import REDUCTIONS
+from .reductions import REDUCTIONS, softmax_axes
 
 _VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 
@@ -169,6 +169,13 @@ def _search(merger: _Merger) -> Value:
     return merger.again(merger.around(merger.operand(), merger.node.attribute("axis", 0)), axis=1, keepdims=1)
 
 
+def _softmax(merger: _Merger) -> Value:
+    x, node = merger.operand(), merger.node
+    axes = softmax_axes(node)
+    rows = merger.grouped(x, [range(axes.start), axes, range(axes.stop, len(x.shape))])
+    return merger.transpose(merger.again(merger.transpose(rows, [0, 2, 1]), axis=2), [0, 2, 1])
+
+
 def _matmul(merger: _Merger) -> Value:
     node = merger.node
     if min(node.input().rank, node.input(1).rank) < 2:
@@ -187,6 +194,7 @@ _LOWERINGS: dict[str, Callable[[_Merger], Value]] = {
     **dict.fromkeys(BROADCASTING, _broadcasting),
     **dict.fromkeys(REDUCTIONS, _reduce),
     **dict.fromkeys(["ArgMax", "ArgMin"], _search),
+    **dict.fromkeys(["LogSoftmax", "Softmax"], _softmax),
     "Concat": _concat,
     "Expand": _expand,
     "Gather": _gather,

@@ -48,11 +48,7 @@ def plain_arg_search(node: Node, site: Site) -> Value:
 @rewrite("softmax-axes-differ", ops=["Softmax", "LogSoftmax"])
 def write_out_softmax(node: Node, site: Site) -> Value:
     """State the axis of a Softmax, or write it or LogSoftmax with ReduceMax, Exp and ReduceSum."""
-    x = node.input()
-    if site.opset >= 13:
-        axes = [node.attribute("axis", -1) % x.rank]
-    else:
-        axes = list(range(node.attribute("axis", 1) % x.rank, x.rank))
+    x, axes = node.input(), list(softmax_axes(node))
     if axes == [x.rank - 1] and "axis" not in node.attributes and node.op == "Softmax":
         return site.op(node.op, x, axis=x.rank - 1)
     shifted = site.op("Sub", x, reduced(site, "ReduceMax", x, axes))
@@ -70,3 +66,11 @@ def write_out_batch_norm(node: Node, site: Site) -> Value:
     scale, bias, mean, variance = (along(site, site.cast(value, x.dtype), 1, x.rank) for value in node.operands[1:])
     spread = literal(site, site.op("Sqrt", site.op("Add", variance, node.attribute("epsilon", 1e-5))))
     return site.op("Add", site.op("Mul", site.op("Div", site.op("Sub", x, mean), spread), scale), bias)
+
+
+def softmax_axes(node: Node) -> range:
+    rank = node.input().rank
+    if node.output.graph.opset < 13:
+        return range(node.attribute("axis", 1) % rank, rank)
+    axis = node.attribute("axis", -1) % rank
+    return range(axis, axis + 1)
