@@ -54,7 +54,7 @@ def _results(
 
 
 def _guarded(work: Callable[[Item], Result], item: Item) -> Result | InputError:
-    gc.collect(0)  # Frees the previous file's graph, whose nodes and values refer to each other, with its weights.
+    gc.collect(1)  # Frees the previous file's graph, whose nodes and values refer to each other, with its weights.
     try:
         return work(item)
     except InputError as error:
@@ -74,7 +74,7 @@ def _start_worker() -> None:
     # Leaving by an exception lets a write that is under way remove its partial file.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     # A graph is many small objects that live until the file is done: looking for garbage among them is wasted time.
-    gc.set_threshold(5_000_000)
+    gc.set_threshold(500_000)
     # Graph work is single-threaded, and numpy's idle BLAS threads spin for a while after they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

@@ -5,7 +5,6 @@ docs/compare.md describes the format.
 
 import json
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,9 @@ import numpy as np
 from .. import limits
 from ..errors import InputError
 from ..files import read_bytes
-from ..graph import Graph, Unknown, Value
-from ..layouts import channels_last
+from ..graph import Graph, Value
+from ..layouts import BARRACUDA_RANK, barracuda_shape, ports_in_onnx_order
 from ..releases import Target
-from ..rules.barracuda.layout import kept_in_onnx_order
 from ..text import bracketed, counted
 from .skeleton import Feed, Port
 from .supplied import as_input, wrong_shape
@@ -26,7 +24,6 @@ from .supplied import as_input, wrong_shape
 FORMAT, VERSION = "mlcheck-reference", 1
 ONNX_ORDER, CHANNELS_LAST = "onnx", "channels-last"
 OWN_SOURCE = "onnxruntime"
-_STORED_RANK = 4  # Barracuda's tensors are (n, h, w, c), whatever their rank in ONNX.
 
 
 @dataclass(frozen=True)
@@ -38,17 +35,15 @@ class Stored:
 
     @classmethod
     def for_barracuda(cls, array: np.ndarray, layout: str) -> "Stored":
-        if layout == CHANNELS_LAST:
-            moved = np.moveaxis(array, 1, -1) if array.ndim > 2 else array
-            return cls(moved.reshape(channels_last(array.shape)), layout)
-        return cls(np.expand_dims(np.atleast_1d(array), tuple(range(1, 1 + _STORED_RANK - max(array.ndim, 1)))), layout)
+        moved = np.moveaxis(array, 1, -1) if layout == CHANNELS_LAST and array.ndim > 2 else array
+        return cls(moved.reshape(barracuda_shape(array.shape, in_onnx_order=layout != CHANNELS_LAST)), layout)
 
     def in_onnx_order(self, rank: int | None) -> np.ndarray:
         """Without the axes of size 1 that Barracuda adds, and with the channels back on axis 1."""
         values = self.values
-        if values.ndim != _STORED_RANK or rank is None or rank > _STORED_RANK:
+        if values.ndim != BARRACUDA_RANK or rank is None or rank > BARRACUDA_RANK:
             return values
-        added = range(1 if rank else 0, _STORED_RANK + (1 - rank if rank else 0))
+        added = range(1 if rank else 0, BARRACUDA_RANK + (1 - rank if rank else 0))
         if any(values.shape[axis] != 1 for axis in added):
             return values
         values = values.squeeze(tuple(added))
@@ -96,9 +91,7 @@ def reference_json(graph: Graph, runs: Iterable[tuple[Feed, Feed]], target: Targ
     outputs = [value for value in graph.outputs if not value.is_sampled]
     require_certain_output(graph, outputs)
     is_barracuda = target.has("channels-last")
-    unmoved = set()
-    with suppress(Unknown):
-        unmoved = kept_in_onnx_order(graph, target) if is_barracuda else set()
+    unmoved = ports_in_onnx_order(graph, target) if is_barracuda else set()
     # Importers drop TensorFlow's ":0" from names: Sentis always, Barracuda where it knows the exporter.
     dropped = ":0" if not is_barracuda or graph.model.producer_name == "tf2onnx" else ""
 
@@ -106,7 +99,7 @@ def reference_json(graph: Graph, runs: Iterable[tuple[Feed, Feed]], target: Targ
         if array.dtype.kind not in "biuf":
             raise InputError(f"'{value.name}' does not hold numbers, so it cannot be saved as a reference")
         stored = Stored(array, ONNX_ORDER)
-        if is_barracuda and array.ndim <= _STORED_RANK:
+        if is_barracuda and array.ndim <= BARRACUDA_RANK:
             stored = Stored.for_barracuda(array, ONNX_ORDER if value in unmoved else CHANNELS_LAST)
         return stored.as_json(value.name.removesuffix(dropped))
 
