@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +52,7 @@ def read_model(path: Path) -> ModelFile:
     # A cut between two fields still parses, but loses the graph or the opset that follows it.
     if not proto.graph.output or not proto.opset_import:
         raise InputError(DAMAGED)
-    if sum(1 for _ in all_nodes(proto)) > limits.NODES:
+    if sum(1 for _ in all_nodes(proto)) > limits.NODES or _inlined_size(proto) > limits.NODES:
         raise InputError(f"the model has more nodes than the limit of {limits.NODES:,}")
     weight_files: dict[str, int] = {}
     for tensor in stored_tensors(proto):
@@ -138,6 +138,25 @@ def _external_range(tensor: onnx.TensorProto) -> tuple[str, int, int]:
     if not all(isinstance(text, str) for text in (location, offset, length)) or not (offset + length).isdecimal():
         raise InputError(f"the place of the external tensor '{tensor.name}' is damaged")
     return location.replace("\\", "/"), int(offset or 0), int(length or 0)
+
+
+def _inlined_size(model: onnx.ModelProto) -> int:
+    """The number of nodes that run. A few functions that each call the next twice stand for any number of them."""
+    bodies = {(function.domain, function.name, function.overload): function.node for function in model.functions}
+    sizes: dict[tuple[str, str, str], int] = {}
+
+    def size_of(nodes: Iterable[onnx.NodeProto], depth: int) -> int:
+        if depth > 2 * limits.GRAPH_NESTING:
+            raise InputError("the model's functions call themselves, or nest too deeply")
+        total = 0
+        for node in nodes:
+            key = node.domain, node.op_type, node.overload
+            if key in bodies and key not in sizes:
+                sizes[key] = size_of(bodies[key], depth + 1)
+            total += max(1, sizes.get(key, 1)) + sum(size_of(body.node, depth + 1) for body in subgraphs(node))
+        return total
+
+    return size_of(model.graph.node, 0) if bodies else 0
 
 
 def _raw_bytes(tensor: onnx.TensorProto) -> int:

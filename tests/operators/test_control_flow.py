@@ -1,7 +1,7 @@
 import numpy as np
 import onnx
 import pytest
-from support import model
+from support import mlcheck, model, saved
 
 X, ROWS = "float[batch,4] x", np.float32([[1, -2, 3, 0.5]])
 
@@ -127,11 +127,14 @@ def test_refusals_give_their_reason(proto, reason, refusal):
     assert reason in refusal(proto)
 
 
-def test_functions_that_multiply_are_refused_before_they_are_inlined(refusal):
+@pytest.mark.parametrize(("last", "reason"), [("Tanh", "more nodes than the limit"), ("mine.F0", "call themselves")])
+def test_functions_without_end_are_refused_when_the_file_is_read(last, reason, tmp_path):
     proto = model(f"({X}) => (float[batch,4] y) {{ y = mine.F0(x) }}")
     proto.opset_import.add(domain="mine", version=1)
     header = '<domain: "mine", opset_import: ["": 13, "mine": 1]>'
-    bodies = [f"t = mine.F{level + 1}(a) b = mine.F{level + 1}(t)" for level in range(19)] + ["b = Tanh(a)"]
+    bodies = [f"t = mine.F{level + 1}(a) b = mine.F{level + 1}(t)" for level in range(19)] + [f"b = {last}(a)"]
     for level, body in enumerate(bodies):
         proto.functions.append(onnx.parser.parse_function(f"{header} F{level} (a) => (b) {{ {body} }}"))
-    assert "more than 200,000 nodes" in refusal(proto)
+    result = mlcheck("inspect", saved(proto, tmp_path / "policy.onnx"), "--format", "json")
+    assert result.exit_code == 2
+    assert reason in result.output

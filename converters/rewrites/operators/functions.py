@@ -5,10 +5,8 @@ from collections.abc import Iterable, Mapping
 import onnx
 from onnx import defs
 
-from ....checks import limits
 from ....checks.graph import Graph, Node, Value
 from ....checks.graph.protos import value_info
-from ....checks.model_file import subgraphs
 from ...splice import remove_where
 from .. import Declined, Job, Replacement, Site, model_rewrite, rewrite
 from . import UNSUPPORTED
@@ -21,7 +19,6 @@ def inline_functions(graph: Graph, job: Job) -> onnx.ModelProto:
     import onnx_ir as ir
     from onnx_ir.passes.common import InlinePass
 
-    _check_inlined_size(graph.model)
     model = ir.from_proto(graph.model)
     try:
         InlinePass()(model)
@@ -31,26 +28,6 @@ def inline_functions(graph: Graph, job: Job) -> onnx.ModelProto:
     domains = {function.domain for function in graph.model.functions} - {node.domain for node in inlined.graph.node}
     remove_where(inlined.opset_import, lambda entry: entry.domain and entry.domain in domains)
     return inlined
-
-
-def _check_inlined_size(model: onnx.ModelProto) -> None:
-    """A few functions that each call the next twice stand for any number of nodes."""
-    bodies = {(function.domain, function.name, function.overload): function.node for function in model.functions}
-    sizes: dict[tuple[str, str, str], int] = {}
-
-    def size_of(nodes: Iterable[onnx.NodeProto], depth: int) -> int:
-        if depth > 2 * limits.GRAPH_NESTING:
-            raise Declined("its functions call themselves, or nest too deeply")
-        total = 0
-        for node in nodes:
-            key = node.domain, node.op_type, node.overload
-            if key in bodies and key not in sizes:
-                sizes[key] = size_of(bodies[key], depth + 1)
-            total += max(1, sizes.get(key, 1)) + sum(size_of(body.node, depth + 1) for body in subgraphs(node))
-        return total
-
-    if size_of(model.graph.node, 0) > limits.NODES:
-        raise Declined(f"with its functions inlined it would have more than {limits.NODES:,} nodes")
 
 
 @rewrite(UNSUPPORTED, fallback=True)
