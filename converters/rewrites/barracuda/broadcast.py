@@ -3,7 +3,7 @@
 Repeating a tensor is adding zeros to it, and `Cast(Less(t, t))` gives zeros of any size that some tensor `t` has.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -45,14 +45,14 @@ def measurements(node: Node) -> Iterator[Node]:
         seen.update(filter(None, producers))
 
 
-def broadcast(site: Builder, x: Value, shape: Sequence[Dim], sources: Sources) -> Value:
+def broadcast(site: Builder, x: Value, shape: Sequence[Dim], sources: Iterable[Value]) -> Value:
     """Expand `x` to `shape`."""
     x = with_rank(site, x, len(shape))
     missing = [1 if own == wanted else wanted for own, wanted in zip(x.shape, shape, strict=True)]
     return add_zeros(site, x, missing, sources)
 
 
-def add_zeros(site: Builder, x: Value, shape: Sequence[Dim], sources: Sources) -> Value:
+def add_zeros(site: Builder, x: Value, shape: Sequence[Dim], sources: Iterable[Value]) -> Value:
     """`x` plus zeros of `shape`. They are added one axis at a time, which keeps the file small."""
     if set(shape) <= {1}:
         return x
@@ -65,7 +65,7 @@ def add_zeros(site: Builder, x: Value, shape: Sequence[Dim], sources: Sources) -
     return safe.from_float(site, floats, x.dtype)
 
 
-def live_zeros(site: Builder, dim: Dim, sources: Sources) -> Value:
+def live_zeros(site: Builder, dim: Dim, sources: Iterable[Value]) -> Value:
     """A run-time tensor of `dim` zeros, in some shape."""
     for source in sources:
         if dim == 1 and source.shape:

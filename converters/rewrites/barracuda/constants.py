@@ -14,7 +14,7 @@ from . import safe
 )
 def bake_operands(node: Node, site: Site) -> list[Value | None]:
     """Store the operands of a node that are computed from constants."""
-    if site.hit.value is None or not _is_computed_constant(site.hit.value):
+    if not any(map(_is_computed_constant, node.operands)):
         raise Declined
     return site.copy(node, [_baked(site, x) if x and _is_computed_constant(x) else x for x in node.inputs])
 

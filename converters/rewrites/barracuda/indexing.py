@@ -9,7 +9,7 @@ from ...builder import INT64_MAX
 from ...portable import product
 from .. import Site, rewrite
 from . import safe
-from .broadcast import Sources, broadcast
+from .broadcast import broadcast
 
 
 @rewrite("split-part-unregistered", "split-without-sizes", ops=["Split"])
@@ -82,16 +82,16 @@ def pad_by_concat(node: Node, site: Site) -> Value:
         if before == after == 0:
             continue
         if mode == "constant":
-            head, tail = ([_border(site, node, x, fill, axis, size)] if size else [] for size in (before, after))
+            head, tail = ([_border(site, x, fill, axis, size)] if size else [] for size in (before, after))
             x = site.concat([*head, x, *tail], axis)
         else:
             x = site.gather(x, np.pad(np.arange(x.size(axis)), (before, after), mode), axis)
     return x
 
 
-def _border(site: Site, node: Node, x: Value, fill: Value, axis: int, size: int) -> Value:
+def _border(site: Site, x: Value, fill: Value, axis: int, size: int) -> Value:
     shape = [size if other == axis else dim for other, dim in enumerate(x.shape)]
-    return broadcast(site, safe.reshape(site, fill, [1] * x.rank), shape, Sources(node))
+    return broadcast(site, safe.reshape(site, fill, [1] * x.rank), shape, [x])
 
 
 @rewrite("onehot-form-unsupported", ops=["OneHot"])
