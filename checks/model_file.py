@@ -25,7 +25,7 @@ class ModelFile:
 
     proto: onnx.ModelProto
     folder: Path
-    size: int
+    size: int = 0
     """Bytes on disk, weight files included."""
 
     @property

@@ -8,6 +8,8 @@ from .convert_file import Order, Outcome
 from .origin_report import say_origin
 from .terminal import file_size, say, say_finding
 
+_NOTES_SHOWN = ("backend-not-measured", "release-not-measured", "unity-layout-changed")
+
 
 def print_outcome(order: Order, outcome: Outcome) -> None:
     targets = " and ".join(target.name for target in order.wishes.targets)
@@ -17,7 +19,7 @@ def print_outcome(order: Order, outcome: Outcome) -> None:
     if outcome.status != "failed":
         _print_rewrites(outcome)
     for finding in outcome.findings:
-        if finding.severity is not Severity.NOTE or finding.rule == "release-not-measured":
+        if finding.severity is not Severity.NOTE or finding.rule in _NOTES_SHOWN:
             say()
             say_finding(finding)
     say()

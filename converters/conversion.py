@@ -2,17 +2,21 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import reduce
 
 import onnx
 
 from ..checks.errors import InputError
 from ..checks.findings import Finding, Severity
-from ..checks.graph import Graph, Unknown
-from ..checks.judge import find_faults
+from ..checks.graph import Dim, Graph, Unknown
+from ..checks.judge import Fault, find_faults
+from ..checks.layouts import unity_shapes
 from ..checks.model_file import ModelFile
 from ..checks.parity.verify import Comparison, verify
+from ..checks.releases import Target
+from ..checks.rules.registry import rules
+from ..checks.rules.repairs import unity_layout_changed
 from ..checks.text import counted
 from . import randomness, simplify
 from .interface import keep_outputs, pin_inputs
@@ -41,23 +45,23 @@ def convert_model(source: ModelFile, wishes: Wishes) -> Conversion:
         return Conversion(source.proto, findings=list(dict.fromkeys(fault.finding for fault in faults)))
 
     original = ModelFile(copy.deepcopy(source.proto), source.folder, source.size).embed_weights()
-    job = Job(wishes.targets, wishes.allow_lossy)
+    layouts = _layouts(graph, wishes.targets)
     try:
-        result = _simplify_and_repair(original, job) if wishes.simplify else repair(graph, job)
+        result = _best_repair(graph, original, wishes)
     except Declined as refusal:
         return Conversion(source.proto, applied, failure=str(refusal))
-    if _errors(result) and not wishes.simplify:
-        result, job = _retry_simplified(original, result, job)
     conversion = Conversion(result.model, applied + result.applied, result.findings)
-    if errors := _errors(result):
-        conversion.failure = f"{counted(errors, 'error')} cannot be repaired"
+    if result.errors:
+        conversion.failure = f"{counted(result.errors, 'error')} cannot be repaired"
     elif conversion.applied:
+        for hit in unity_layout_changed(layouts, _layouts(result.graph, wishes.targets)):
+            conversion.findings.append(Fault(rules()["unity-layout-changed"], Severity.NOTE, (hit,)).finding)
         converted = ModelFile(result.model, source.folder, source.size)
         if converted.has_external_weights:
             converted.embed_weights()
             conversion.applied.append(Applied("embed-weights", "Move the external weights into the file."))
         remove_where(original.graph.output, lambda put: put.name in graph.undefined_outputs)
-        _verify(conversion, original, result, job, wishes.providers)
+        _verify(conversion, original, result, wishes.providers)
     return conversion
 
 
@@ -84,43 +88,36 @@ def _described(shapes: Mapping[str, Sequence[int | str]]) -> str:
     return " and ".join(f"{name} to {list(shape)}".replace("'", "") for name, shape in shapes.items())
 
 
-def _errors(result: Repair) -> int:
-    return sum(finding.severity is Severity.ERROR for finding in result.findings)
+def _layouts(graph: Graph, targets: Sequence[Target]) -> dict[str, list[Dim]]:
+    return {value.name: shape for target in targets for value, shape in unity_shapes(graph, target).items()}
 
 
-def _simplify_and_repair(original: onnx.ModelProto, job: Job) -> Repair:
-    result = repair(Graph(simplify.simplified(original)), job)
-    # A model that was converted before is simplified and repaired back to what it was.
-    if len(result.model.graph.node) >= len(original.graph.node) or _errors(result):
-        job.input_changes.clear()
-        return repair(Graph(copy.deepcopy(original)), job)
+def _best_repair(graph: Graph, original: onnx.ModelProto, wishes: Wishes) -> Repair:
+    """onnxsim goes first if that was asked for, or if errors remain without it and there is something to fold."""
+    if wishes.simplify:
+        result = _repair_simplified(original, wishes)
+        # A model that was converted before is simplified, and then repaired back to what it was.
+        if not result.errors and len(result.graph.nodes()) < len(graph.nodes()):
+            return result
+    can_fold = any(node.op != "Constant" and value.needs_no_data for node in graph.nodes() for value in node.results)
+    plain = repair(graph, Job(wishes.targets, wishes.allow_lossy))
+    if plain.errors and can_fold:
+        with suppress(Declined):
+            if not (result := _repair_simplified(original, wishes)).errors:
+                return result
+    return plain
+
+
+def _repair_simplified(original: onnx.ModelProto, wishes: Wishes) -> Repair:
+    result = repair(Graph(simplify.simplified(original)), Job(wishes.targets, wishes.allow_lossy))
     result.applied.insert(0, Applied("simplify", simplify.SUMMARY))
     return result
 
 
-def _retry_simplified(original: onnx.ModelProto, failed: Repair, job: Job) -> tuple[Repair, Job]:
-    """Where errors remain and there is something to fold, see whether onnxsim clears the way."""
-    if not any(
-        node.op != "Constant" and node.results[0].needs_no_data for node in Graph(original).nodes() if node.results
-    ):
-        return failed, job
-    retry = Job(job.targets, job.allow_lossy)
+def _verify(conversion: Conversion, original: onnx.ModelProto, result: Repair, providers: Sequence[str]) -> None:
     try:
-        result = repair(Graph(simplify.simplified(original)), retry)
-    except Declined:
-        return failed, job
-    result.applied.insert(0, Applied("simplify", simplify.SUMMARY))
-    return (failed, job) if _errors(result) else (result, retry)
-
-
-def _verify(
-    conversion: Conversion, original: onnx.ModelProto, result: Repair, job: Job, providers: Sequence[str]
-) -> None:
-    def adapt(feed: dict) -> dict:
-        return reduce(lambda changed, change: change(changed), job.input_changes, feed)
-
-    try:
-        conversion.comparison = binding = verify(original, result.model, providers=providers, adapt_inputs=adapt)
+        binding = verify(original, result.model, providers=providers, adapt_inputs=result.job.adapt_inputs)
+        conversion.comparison = binding
         if result.after_lossy is not None:
             # The loss was allowed, and is only reported. What was done after it must still be exact.
             binding = verify(result.after_lossy, result.model, providers=providers)

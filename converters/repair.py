@@ -10,6 +10,7 @@ from ..checks import limits
 from ..checks.findings import Finding, Severity
 from ..checks.graph import Graph, Node, Unknown, Value
 from ..checks.judge import Fault, find_faults
+from ..checks.model_file import ModelFile
 from ..checks.releases import Target
 from ..checks.rules import Hit
 from .request import Applied
@@ -21,12 +22,21 @@ NEEDS_LOSSY = "its only repair is not exact: pass --allow-lossy"
 
 @dataclass
 class Repair:
-    model: onnx.ModelProto
+    graph: Graph
+    job: Job
     applied: list[Applied]
     findings: list[Finding]
     """What is left, with the reason as its advice where a rewrite declined."""
     after_lossy: onnx.ModelProto | None = None
     """The model as the last lossy rewrite left it. From there on, everything was exact."""
+
+    @property
+    def model(self) -> onnx.ModelProto:
+        return self.graph.model
+
+    @property
+    def errors(self) -> int:
+        return sum(finding.severity is Severity.ERROR for finding in self.findings)
 
 
 def repair(graph: Graph, job: Job) -> Repair:
@@ -38,14 +48,14 @@ def repair(graph: Graph, job: Job) -> Repair:
         attempt = _Round(graph, job)
         if not rounds_left or len(graph.nodes()) > limits.NODES or (model := attempt.run(faults)) is None:
             findings = dict.fromkeys(attempt.explained(fault) for fault in faults)
-            return Repair(graph.model, list(applied.values()), list(findings), after_lossy)
+            return Repair(graph, job, list(applied.values()), list(findings), after_lossy)
         for rewrite, rule_id, node in attempt.done:
             entry = applied.setdefault(
                 (rewrite.id, rule_id), Applied(rewrite.id, rewrite.summary, rule_id, rewrite.lossy)
             )
             entry.nodes += [] if node is None else [node.name]
         if any(rewrite.lossy for rewrite, _, _ in attempt.done):
-            after_lossy = copy.deepcopy(model)
+            after_lossy = ModelFile(copy.deepcopy(model), graph.folder).embed_weights()
         graph = Graph(model, graph.folder)
     raise AssertionError("the last round returns")
 
@@ -143,12 +153,9 @@ def _rebuilds(node: Node, site: Site) -> bool:
     if len(site.nodes) != 1:
         return False
     new = site.nodes[0]
-    if (new.op, new.domain, new.attributes, len(new.inputs)) != (
-        node.op,
-        node.domain,
-        node.attributes,
-        len(node.inputs),
-    ):
+    if (new.op, new.domain, new.attributes) != (node.op, node.domain, node.attributes):
+        return False
+    if len(new.inputs) != len(node.inputs):
         return False
     return all(one is other or _is_same_list(one, other) for one, other in zip(node.inputs, new.inputs, strict=True))
 

@@ -35,6 +35,11 @@ class Job:
     input_changes: list[Callable[[Feed], Feed]] = field(default_factory=list)
     """From inputs of the original to the matching inputs of the result, where a rewrite changed what they mean."""
 
+    def adapt_inputs(self, feed: Feed) -> Feed:
+        for change in self.input_changes:
+            feed = change(feed)
+        return feed
+
     def imports(self, op: str) -> bool:
         """Whether every target imports `op`."""
         return all(target.imports(op) for target in self.targets)

@@ -36,7 +36,7 @@ def open_batch(graph: Graph, job: Job) -> onnx.ModelProto:
     for put in (*model.graph.input, *model.graph.output):
         if put.name in per_agent and (dims := put.type.tensor_type.shape.dim) and dims[0].dim_value == 1:
             dims[0].dim_param = next(iter(graph.symbols), BATCH)
-    if not _acts_per_row(ModelFile(copy.deepcopy(model), graph.folder, 0).embed_weights(), per_agent):
+    if not _acts_per_row(ModelFile(copy.deepcopy(model), graph.folder).embed_weights(), per_agent):
         raise Declined("the graph itself assumes a single agent: export it again with a dynamic first axis")
     return model
 
