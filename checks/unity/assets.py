@@ -5,9 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from .documents import guids_in
-
-META_HEAD_BYTES = 512
+from .documents import guids_in, head_of
 
 
 class Assets:
@@ -21,7 +19,7 @@ class Assets:
         """The file that each guid stands for. Only the .meta file is known to exist."""
         self.guids: dict[Path, str] = {}
         for meta in self._all:
-            if meta.suffix.lower() == ".meta" and (guid := _guid_of(meta)):
+            if meta.suffix.lower() == ".meta" and (guid := next(iter(guids_in(head_of(meta))), None)):
                 asset = meta.with_suffix("")
                 self.guids[asset] = guid
                 if guid not in self.paths or not self.paths[guid].exists():
@@ -57,14 +55,3 @@ def imported_files(top: Path) -> Iterator[Path]:
 
 def _is_imported(name: str) -> bool:
     return not name.startswith(".") and not name.endswith("~")
-
-
-def _guid_of(meta: Path) -> str | None:
-    try:
-        if not meta.is_file():
-            return None
-        with meta.open("rb") as file:
-            head = file.read(META_HEAD_BYTES).decode("utf-8-sig", errors="replace")
-    except OSError:
-        return None
-    return next(iter(guids_in(head)), None)

@@ -147,7 +147,7 @@ def read_text(path: Path) -> str:
         text = read_bytes(path, limits.UNITY_FILE_BYTES).decode("utf-8-sig", errors="replace")
     except InputError as error:
         raise UnreadableAssetError(str(error), Place(path)) from error
-    text = text.replace("\r\n", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if conflict := _CONFLICT.search("\n" + text):
         place = Place(path, text.count("\n", 0, conflict.start()) + 1)
         raise MergeConflictError("the file has an unresolved merge conflict", place)
@@ -155,6 +155,22 @@ def read_text(path: Path) -> str:
         remedy = "set Project Settings > Editor > Asset Serialization to Force Text"
         raise UnreadableAssetError(f"the file is binary-serialised, or not Unity's UTF-8 YAML: {remedy}", Place(path))
     return text
+
+
+def is_text(path: Path) -> bool:
+    """Without reading it all: terrain and lighting data are large, and always binary."""
+    return head_of(path).startswith("%YAML")
+
+
+def head_of(path: Path) -> str:
+    """The first lines of a file; empty if it cannot be read."""
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(512).decode("utf-8-sig", errors="replace")
+    except OSError:
+        pass
+    return ""
 
 
 def split_documents(text: str, path: Path) -> Iterator[Document]:

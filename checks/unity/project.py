@@ -26,6 +26,8 @@ def enclosing_project(path: Path) -> Path | None:
 
 def find_project(start: Path) -> Path:
     """The only project in or below `start`, or the only one of several that has models."""
+    if not isdir(start):
+        raise InputError(f"{start} is not a folder, nor inside a Unity project")
     start = absolute(start)
     found = _projects_below(start)
     if not found and isdir(start / "Assets"):

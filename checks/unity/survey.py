@@ -11,7 +11,7 @@ from pathlib import Path
 from .. import limits
 from .agents import Agent, agents_of
 from .assets import Assets
-from .documents import UnreadableAssetError, guids_in, read_text
+from .documents import UnreadableAssetError, guids_in, is_text, read_text
 from .hierarchy import Hierarchy, Prefabs
 from .scripts import BEHAVIOR_PARAMETERS, Role, Script, Scripts
 
@@ -48,11 +48,12 @@ def survey_project(assets: Assets, is_excluded: Callable[[Path], bool]) -> Surve
     with_agents: list[Path] = []
     for path in assets.all(".unity", ".prefab", ".asset"):
         is_asset = path.suffix.lower() == ".asset"
+        if is_asset and not is_text(path):
+            continue
         try:
             text = read_text(path)
         except UnreadableAssetError as error:
-            if not is_asset:  # Terrain and lighting data are always binary.
-                prefabs.problems[error.place] = error
+            prefabs.problems[error.place] = error
             continue
         if not is_excluded(path):
             held.update(guids_in(_PLUMBING.sub("", text)), _ADDRESSABLE.findall(text))

@@ -65,6 +65,19 @@ def test_a_model_beyond_repair_is_left_alone(project):
     assert (project.check("--fix").exit_code, contents(project)) == (1, before)
 
 
+def test_fix_follows_no_link_out_of_the_repository(project, tmp_path):
+    project.asset(WALKER).agent(m_InferenceDevice=1)
+    project.save()
+    outside = (project.root / WALKER).rename(tmp_path / "Walker.prefab")
+    try:
+        (project.root / WALKER).symlink_to(outside)
+    except OSError:
+        pytest.skip("this account may not make links")
+    report = project.check("--fix")
+    assert (report.exit_code, report["fixes"][0]["error"]) == (1, "it is outside the repository")
+    assert b"m_InferenceDevice: 1" in outside.read_bytes()
+
+
 def test_fix_leaves_what_is_ignored(project):
     project.write("mlcheck.toml", '[ignore]\n"*" = ["gpu-inference-device"]')
     project.asset().agent(m_InferenceDevice=1)

@@ -1,5 +1,6 @@
 import io
 import json
+import random
 import tarfile
 
 import pytest
@@ -71,13 +72,28 @@ def test_a_file_dependency_is_read_from_its_folder(project):
     assert [entry["path"] for entry in report["models"]] == ["Assets/Policy.onnx", "vendor/agents/Used.onnx"]
 
 
-def test_a_file_dependency_is_read_from_its_archive(project):
+def packed(project):
     project.manifest({AGENTS: "file:agents.tgz"})
     with tarfile.open(project.root / "Packages/agents.tgz", "w:gz") as archive:
         member = tarfile.TarInfo("package/package.json")
         member.size = len(DESCRIPTION)
         archive.addfile(member, io.BytesIO(DESCRIPTION.encode()))
+    return project.root / "Packages/agents.tgz"
+
+
+def test_a_file_dependency_is_read_from_its_archive(project):
+    packed(project)
     assert resolved(project)[0] == ("3.0.0-exp.1", False)
+
+
+def test_a_damaged_archive_falls_back_to_the_lock_file(project):
+    archive = packed(project)
+    project.lock({AGENTS: {"version": "file:agents.tgz", "dependencies": {SENTIS: "1.2.0-exp.2"}}})
+    whole, dice = archive.read_bytes(), random.Random(0)
+    for _ in range(20):
+        cut = dice.randrange(len(whole))
+        archive.write_bytes(whole[:cut] + dice.randbytes(2) + whole[cut + dice.choice([2, 500]) :])
+        assert project.check()["target"] == "sentis-1.2.0-exp.2"
 
 
 def test_without_a_known_runtime_agents_are_paired_but_the_run_does_not_pass(project):

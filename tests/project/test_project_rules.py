@@ -1,3 +1,4 @@
+import onnx
 import pytest
 from support import model
 from unity_project import CAMERA, policy, reference
@@ -123,6 +124,15 @@ def test_a_git_lfs_pointer_is_named(project):
     report = project.check()
     assert (report.exit_code, report.verdicts) == (2, ["unknown"])
     assert "Git LFS pointer" in report.finding("unreadable-model")["message"]
+
+
+def test_a_missing_weights_file_is_named(project):
+    onnx.save(policy(), project.model(), save_as_external_data=True, location="weights.bin", size_threshold=16)
+    project.asset().agent()
+    assert project.check().verdicts == ["match"]
+
+    (project.root / "Assets/weights.bin").unlink()
+    assert "'weights.bin' is missing" in project.check().finding("unreadable-model")["message"]
 
 
 @pytest.mark.parametrize("name", ["Assets/Old.nn", "Assets/New.sentis"])
