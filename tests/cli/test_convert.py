@@ -215,17 +215,15 @@ def test_simplify_folds_and_keeps_an_unused_input():
     assert (after.graph.input, after.graph.output) == (before.graph.input, before.graph.output)
 
 
-@pytest.mark.parametrize(("perm", "is_moved"), [([0, 3, 1, 2], True), ([0, 1, 2, 3], False)])
-def test_a_repair_that_moves_an_input_in_barracuda_says_so(perm, is_moved):
-    text = f"""(float[batch, 3, 5, 3] image) => (float[] y) {{
-        first = Transpose<perm={perm}>(image)
-        features = Conv(first, filters)
+@pytest.mark.parametrize(("last_step", "moved"), [("MatMul(last, w)", ["unity-layout-changed"]), ("Mish(last)", [])])
+def test_a_repair_that_moves_a_tensor_in_barracuda_says_so(last_step, moved):
+    text = f"""(float[batch, 3, 5, 6] image) => (float[] y) {{
+        features = Conv(image, filters)
         last = Transpose<perm=[0, 2, 3, 1]>(features)
-        y = MatMul(last, w)
+        y = {last_step}
     }}"""
 
-    entry = convert(saved(model(text, opset=11, filters=(4, 3, 1, 1), w=(4, 2)), "m.onnx"), "-t", "barracuda-3.0")
+    entry = convert(saved(model(text, opset=18, filters=(4, 3, 1, 1), w=(4, 2)), "m.onnx"), "-t", "barracuda-3.0")
 
-    moved = [finding for finding in entry["findings"] if finding["rule"] == "unity-layout-changed"]
     assert entry["status"] == "converted"
-    assert any("'image'" in finding["message"] for finding in moved) == is_moved
+    assert [finding["rule"] for finding in entry["findings"]] == moved
