@@ -88,7 +88,7 @@ class Packages:
         else:
             path /= "package.json"
             description = _read_json(path)
-        if "version" not in description:
+        if not VERSION.fullmatch(str(description.get("version"))):
             return None
         dependencies = _texts(description.get("dependencies"))
         return Package(name, str(description["version"]), relative_name(path, self._root), dependencies=dependencies)
