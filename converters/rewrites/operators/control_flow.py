@@ -1,7 +1,8 @@
 """If, Loop and Scan."""
 
 from ....checks.graph import Node
-from .. import Replacement, Site, rewrite
+from ...portable import is_fixed
+from .. import Declined, Replacement, Site, rewrite
 from . import UNSUPPORTED
 from .inlining import Inliner
 
@@ -9,6 +10,8 @@ from .inlining import Inliner
 @rewrite(UNSUPPORTED, ops=["If"])
 def inline_branches(node: Node, site: Site) -> Replacement:
     """Keep the branch of an If that is always taken, or compute both and select one."""
+    if site.job.has("batch-frozen-in-shape") and node.input().needs_no_data and not is_fixed(node.input()):
+        raise Declined("its condition depends on a dynamic size; pin it with --input-shape")
     return Inliner(site).control_flow(node, site.graph.values)
 
 

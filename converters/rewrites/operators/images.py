@@ -13,7 +13,7 @@ from ....checks.rules.common.windows import padded_windows, pads_of
 from ...builder import Builder
 from ...portable import one_minus, part, reduced, reshape_to, with_axis, zeros_like
 from .. import Declined, Site, rewrite
-from . import UNSUPPORTED
+from . import UNSUPPORTED, VENDOR
 from .arithmetic import remainder
 from .einsum import einsum
 
@@ -91,7 +91,7 @@ def expand_affine_grid(node: Node, site: Site) -> Value:
     return reshape_to(site, grid, [theta.shape[0], *static, len(static)])
 
 
-@rewrite(UNSUPPORTED, ops=["GridSample"])
+@rewrite(UNSUPPORTED, VENDOR, ops=["GridSample"])
 def expand_grid_sample(node: Node, site: Site) -> Value:
     """Write GridSample as a weighted sum over each axis of the image."""
     x, grid = node.input(), node.input(1)

@@ -22,7 +22,7 @@ from ...portable import (
     with_axis,
 )
 from .. import Declined, Site, rewrite
-from . import UNSUPPORTED
+from . import UNSUPPORTED, VENDOR
 
 _COMBINING = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
@@ -38,7 +38,7 @@ def expand_gather_elements(node: Node, site: Site) -> Value:
     return reshape_to(site, picked, indices.shape)
 
 
-@rewrite(UNSUPPORTED, ops=["GatherND"])
+@rewrite(UNSUPPORTED, VENDOR, ops=["GatherND"])
 def expand_gather_nd(node: Node, site: Site) -> Value:
     """Write GatherND as a lookup in the flattened tensor."""
     x, indices, start = node.input(), node.input(1), node.attribute("batch_dims", 0)
@@ -128,7 +128,7 @@ def expand_compress(node: Node, site: Site) -> Value:
     return site.gather(x, np.flatnonzero(node.input(1).array), axis)
 
 
-@rewrite(UNSUPPORTED, ops=["Trilu"])
+@rewrite(UNSUPPORTED, VENDOR, ops=["Trilu"])
 def expand_trilu(node: Node, site: Site) -> Value:
     """Write Trilu as Where with a triangular mask."""
     x = node.input()
