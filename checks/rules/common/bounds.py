@@ -93,6 +93,14 @@ def _of_node(node: Node, operands: list[Bounds]) -> Bounds:
             return _spanning([a.low + b.low, a.high + b.high], operands)
         case "Sub", [a, b]:
             return _spanning([a.low - b.high, a.high - b.low], operands)
+        case "Mul", _ if len(set(node.operands)) == 1:
+            return Bounds(0, max(end * end for end in (operands[0].low, operands[0].high)), operands[0].is_whole)
+        case "Pow", [_, power] if power.low == power.high and power.low % 2 == 0:
+            return Bounds(0, is_whole=is_integer)
+        case "ReduceMean" | "ReduceSum", [x, *_] if x.low >= 0:
+            return Bounds(0, is_whole=is_integer)
+        case "Exp" | "ReduceL1" | "ReduceL2" | "ReduceSumSquare" | "Softplus" | "Sqrt", _:
+            return Bounds(0, is_whole=is_integer)
         case "Mul", [a, b]:
             return _spanning([p * q for p in (a.low, a.high) for q in (b.low, b.high)], operands)
         case "Mod", [_, b] if is_integer and b.low > 0 and not node.attribute("fmod"):

@@ -74,9 +74,12 @@ def float16_not_rounded(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """A cast to float16 does not round.
 
     The runtime computes in float32, so its results are more precise than the model's own. They differ by about one
-    part in a thousand, and by more where the model relies on that rounding.
+    part in a thousand (in a hundred for bfloat16, which is a warning), and by more where
+    the model relies on that rounding.
 
     Export in float32, and check that the policy still behaves.
     """
-    if node.output.dtype == "float16" and node.input().dtype != "float16" and is_live(node):
-        yield Hit("float16 is computed as float32, without its rounding", node)
+    dtype = node.output.dtype
+    if dtype.endswith("float16") and node.input().dtype != dtype and is_live(node):
+        severity = Severity.WARNING if dtype == "bfloat16" else None
+        yield Hit(f"{dtype} is computed as float32, without its rounding", node, severity=severity)

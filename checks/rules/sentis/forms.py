@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...graph import Node
 from .. import Effect, Hit, Runtime, node_rule
 from ..common.liveness import is_live
-from .importer import beliefs
+from .importer import beliefs, survives
 from .importer.sizes import is_static
 
 _NULL = "Object reference not set to an instance of an object"
@@ -122,7 +122,7 @@ def empty_constant_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
         if 0 not in (value.known_shape or ()) or value.is_float:
             continue
         known = beliefs(value.graph, runtime)
-        is_kept = value.is_output if value.producer is node else not known.constants.issuperset(node.results)
+        is_kept = value.is_output if value.producer is node else survives(node, runtime)
         if is_kept and is_static(known.shapes[value]) and not value.is_input:
             yield Hit("an integer constant without elements breaks the optimiser", node, value)
 

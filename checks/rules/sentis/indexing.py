@@ -7,6 +7,8 @@ from ...graph import Node, Shape
 from .. import Effect, Hit, Runtime, Severity, node_rule
 from ..common.bounds import bounds
 from ..common.liveness import is_live
+from .importer import survives
+from .importer.sizes import INT32_MIN
 
 
 @node_rule("one-hot-misindexed", "OneHot", effect=Effect.WRONG_OUTPUT)
@@ -103,11 +105,11 @@ def slice_start_not_clamped(node: Node, runtime: Runtime) -> Iterator[Hit]:
     if ("starts" not in node.attributes and not node.input(1).is_constant) or not is_live(node):
         return
     starts = node.ints("starts", 1) or []
-    if min(starts, default=0) >= -1:
+    if min(starts, default=0) >= -1 or not survives(node, runtime):
         return
     sizes = [node.input().dim(axis) for axis in node.ints("axes", 3) or range(len(starts))]
     for start, size in zip(starts, sizes, strict=False):
-        if isinstance(size, int) and start < -size:
+        if start < -size if isinstance(size, int) else start <= INT32_MIN + 1:
             yield Hit("Slice reads from the wrong place when it starts before the first element", node)
         elif start < -1 and not isinstance(size, int):
             message = "Slice reads from the wrong place if the axis is shorter than its negative start"

@@ -37,8 +37,6 @@ def float_only_kernel(node: Node, runtime: Runtime) -> Iterator[Hit]:
         return
     if node.op == "Pow" and runtime.has("integer-scalar-steps") and _is_float_two(node.input(1)):
         return  # The optimiser makes it a Square, which takes integers.
-    if node.op == "Clip" and len(node.operands) == 1:
-        return
     effect = Effect.IMPORT_ERROR if all(value.is_constant for value in node.operands) else None
     yield Hit(f"{node.op} runs only on floats", node, effect=effect)
 

@@ -16,7 +16,7 @@ def mistaken_for_activation(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Put the constant second: `sigmoid(a) * range`.
     """
-    return mishaps(graph, runtime).get("mistaken-for-activation", ())
+    return mishaps("mistaken-for-activation", graph, runtime)
 
 
 @graph_rule("fused-part-still-used", effect=Effect.IMPORT_ERROR, says=["was not present in the dictionary"])
@@ -27,7 +27,7 @@ def fused_part_still_used(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Put `Max(t, t)` after the Sigmoid, Erf or Sqrt: it changes nothing, and stops the fusion.
     """
-    return mishaps(graph, runtime).get("fused-part-still-used", ())
+    return mishaps("fused-part-still-used", graph, runtime)
 
 
 @graph_rule("normalization-fused-wrongly", effect=Effect.WRONG_OUTPUT, says=["RankError: incorrect rank"])
@@ -39,19 +39,19 @@ def normalization_fused_wrongly(graph: Graph, runtime: Runtime) -> Iterable[Hit]
 
     Put `Max(t, t)` after the Sqrt: it changes nothing, and stops the fusion.
     """
-    return mishaps(graph, runtime).get("normalization-fused-wrongly", ())
+    return mishaps("normalization-fused-wrongly", graph, runtime)
 
 
 @graph_rule("attention-fused-wrongly", effect=Effect.WRONG_OUTPUT)
 def attention_fused_wrongly(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
-    """Hand-written self-attention is fused into a layer with a single head.
+    """Hand-written self-attention is fused into a layer that guesses the number of heads.
 
-    The optimiser recognises three projections, `Softmax(q @ k * scale) @ v` and an output projection. It does not look
-    at how the heads are split.
+    The optimiser recognises three projections, `Softmax(q @ k * scale) @ v` and an output projection. It derives the
+    heads from the scale, which is right only for `1 / sqrt(head size)`.
 
     Divide by the scale instead of multiplying.
     """
-    return mishaps(graph, runtime).get("attention-fused-wrongly", ())
+    return mishaps("attention-fused-wrongly", graph, runtime)
 
 
 @graph_rule("merged-step-is-output", effect=Effect.WRONG_OUTPUT)
@@ -63,7 +63,7 @@ def merged_step_is_output(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Put `Max(t, t)` between the two steps: it changes nothing, and stops the merge.
     """
-    return mishaps(graph, runtime).get("merged-step-is-output", ())
+    return mishaps("merged-step-is-output", graph, runtime)
 
 
 @graph_rule("add-sub-merged-wrongly", effect=Effect.WRONG_OUTPUT, says=["was not present in the dictionary"])
@@ -74,7 +74,7 @@ def add_sub_merged_wrongly(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Combine the two constants yourself, or put `Max(t, t)` before the Sub.
     """
-    return mishaps(graph, runtime).get("add-sub-merged-wrongly", ())
+    return mishaps("add-sub-merged-wrongly", graph, runtime)
 
 
 @graph_rule("batch-norm-folded-wrongly", effect=Effect.WRONG_OUTPUT, says=["was not present in the dictionary"])
@@ -86,7 +86,7 @@ def batch_norm_folded_wrongly(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Put `Max(t, t)` between the two: it changes nothing, and stops the folding.
     """
-    return mishaps(graph, runtime).get("batch-norm-folded-wrongly", ())
+    return mishaps("batch-norm-folded-wrongly", graph, runtime)
 
 
 @graph_rule("dense-fused-wrongly", effect=Effect.WRONG_OUTPUT, says=["value dims must be equal"])
@@ -98,7 +98,7 @@ def dense_fused_wrongly(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Put `Max(t, t)` after the MatMul: it changes nothing, and stops the fusion.
     """
-    return mishaps(graph, runtime).get("dense-fused-wrongly", ())
+    return mishaps("dense-fused-wrongly", graph, runtime)
 
 
 @graph_rule("constants-precombined", effect=Effect.WRONG_OUTPUT)
@@ -109,7 +109,7 @@ def constants_precombined(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Use Round, and keep constants within a sensible range.
     """
-    return mishaps(graph, runtime).get("constants-precombined", ())
+    return mishaps("constants-precombined", graph, runtime)
 
 
 @graph_rule("scalar-loses-axis", effect=Effect.WRONG_OUTPUT)
@@ -120,7 +120,7 @@ def scalar_loses_axis(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Reshape the scalar to [1] first.
     """
-    return mishaps(graph, runtime).get("scalar-loses-axis", ())
+    return mishaps("scalar-loses-axis", graph, runtime)
 
 
 @graph_rule("transpose-without-perm", effect=Effect.IMPORT_ERROR, says=["NullReferenceException"])
@@ -131,7 +131,7 @@ def transpose_without_perm(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Give each Transpose its `perm`.
     """
-    return mishaps(graph, runtime).get("transpose-without-perm", ())
+    return mishaps("transpose-without-perm", graph, runtime)
 
 
 @graph_rule("duplicate-outputs", effect=Effect.IMPORT_ERROR, says=["An item with the same key has already been added"])
@@ -143,7 +143,7 @@ def duplicate_outputs(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Drop one of the outputs, or upgrade to the next patch release.
     """
-    return mishaps(graph, runtime).get("duplicate-outputs", ())
+    return mishaps("duplicate-outputs", graph, runtime)
 
 
 @graph_rule("duplicate-split", effect=Effect.RUN_ERROR, says=["was not present in the dictionary"])
@@ -154,7 +154,7 @@ def duplicate_split(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Use the results of one node twice.
     """
-    return mishaps(graph, runtime).get("duplicate-split", ())
+    return mishaps("duplicate-split", graph, runtime)
 
 
 @graph_rule("random-nodes-merged", effect=Effect.WRONG_OUTPUT)
@@ -165,4 +165,26 @@ def random_nodes_merged(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Draw the noise once, at twice the size, and split it.
     """
-    return mishaps(graph, runtime).get("random-nodes-merged", ())
+    return mishaps("random-nodes-merged", graph, runtime)
+
+
+@graph_rule("einsum-undoes-optimiser", effect=Effect.WRONG_OUTPUT, says=["was not present in the dictionary"])
+def einsum_undoes_optimiser(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
+    """With an Einsum in the graph, the importer keeps only half of what its optimiser did.
+
+    It keeps the old layers with their new wiring. A linear layer then loses its bias, and a Reshape its target.
+
+    Write the Einsum with MatMul.
+    """
+    return mishaps("einsum-undoes-optimiser", graph, runtime)
+
+
+@graph_rule("batch-norm-one-channel", effect=Effect.WRONG_OUTPUT)
+def batch_norm_one_channel(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
+    """BatchNormalization of a single channel swaps its scale and its bias.
+
+    The optimiser turns it into a multiply-add with two numbers, and takes them in the wrong order.
+
+    Write the normalisation as Mul and Add.
+    """
+    return mishaps("batch-norm-one-channel", graph, runtime)

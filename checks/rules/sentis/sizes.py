@@ -24,15 +24,20 @@ def _dropped(op: str, graph: Graph, runtime: Runtime) -> Iterator[Node]:
         if node not in graph.live:
             continue
         before, after = node.input().known_shape, node.output.known_shape
-        if (
-            before is not None
-            and after is not None
-            and (len(before) != len(after) or (before == after and None not in after))
-        ):
+        if before is not None and after is not None and len(before) != len(after):
+            continue
+        if before == after and after is not None and None not in after and not _may_differ_untraced(node):
             continue
         known = beliefs(graph, runtime)
         if node.output not in known.constants and seems_redundant(node, known, runtime):
             yield node
+
+
+def _may_differ_untraced(node: Node) -> bool:
+    """Traces give open sizes more than 1, so they cannot show that an input of size 1 is expanded."""
+    x, target = node.input(), node.optional_input(1)
+    is_open = any(isinstance(size, Open) for size in x.shape)
+    return node.op == "Expand" and is_open and target is not None and (x.is_input or not target.needs_no_data)
 
 
 def _changed_axes(node: Node) -> Axes | None:
@@ -57,8 +62,9 @@ def expand_dropped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """
     for node in _dropped("Expand", graph, runtime):
         if (axes := _changed_axes(node)) is None:
-            message = "Expand is removed, which is wrong if it changes a size at run time"
-            yield Hit(message, node, severity=Severity.WARNING)
+            if None in (beliefs(graph, runtime).shapes[node.input()] or ()):
+                message = "Expand is removed, which is wrong if it changes a size at run time"
+                yield Hit(message, node, severity=Severity.WARNING)
         elif (effect := _effect_of_lost_size(node, axes)) is not None:
             yield Hit("Expand is removed by the optimiser, so the tensor keeps size 1", node, effect=effect)
 
@@ -190,7 +196,11 @@ def shape_max_miscomputed(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     Write `Where(a > b, a, b)`.
     """
     for node in graph.nodes("Max", "Min"):
-        if len(node.operands) != 2 or "int" not in str(node.output.known_dtype) or node not in graph.live:
+        if (
+            len(node.operands) != 2
+            or "int" not in str(node.output.known_dtype)
+            or not graph.live.intersection(node.output.readers)
+        ):
             continue
         known = beliefs(graph, runtime)
         a, b = (given(node, "", index, known) for index in range(2))

@@ -2,6 +2,7 @@
 
 from ....checks.graph import Node
 from .. import Replacement, Site, rewrite
+from ..barracuda.reductions import write_out_batch_norm
 from ..barracuda.resize import resize_by_gathering
 from ..operators.activations import expand_swish
 from ..operators.einsum import expand_einsum
@@ -11,6 +12,7 @@ from ..operators.recurrent import unroll_recurrent_layer
 from ..operators.spectral import expand_fourier
 
 _EXPANSIONS = {
+    "BatchNormalization": write_out_batch_norm,
     "DFT": expand_fourier,
     "Einsum": expand_einsum,
     "GatherElements": expand_gather_elements,
@@ -27,8 +29,10 @@ _EXPANSIONS = {
 
 
 @rewrite(
+    "batch-norm-one-channel",
     "einsum-lowered-wrongly",
     "einsum-output-unsorted",
+    "einsum-undoes-optimiser",
     "fourier-form-unsupported",
     "gather-elements-misindexed",
     "layer-norm-over-several-axes",

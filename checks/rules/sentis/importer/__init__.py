@@ -3,21 +3,36 @@
 The passes follow the optimiser's order, on shapes and single numbers only. They do not compute weights.
 """
 
-from ....graph import Graph
+from ....graph import Graph, Node
 from ... import Hit, Runtime, per_runtime
 from .beliefs import beliefs
 from .dense import fuse_dense
 from .duplicates import merge_duplicates
-from .layers import read_layers, simplify
+from .einsum import lowerings
+from .layers import Model, read_layers, simplify
 from .linear import merge_into_dense, merge_linear_steps
 from .patterns import contract_patterns, contract_scalar_steps
 
-__all__ = ["beliefs", "mishaps"]
+__all__ = ["beliefs", "mishaps", "survives"]
+
+
+def mishaps(rule: str, graph: Graph, runtime: Runtime) -> list[Hit]:
+    """Where the optimiser commits the fault that `rule` names."""
+    return _optimised(graph, runtime).mishaps.get(rule, [])
+
+
+def survives(node: Node, runtime: Runtime) -> bool:
+    """Whether `node` is still there to be run: not folded, merged away or left without a reader."""
+    return node in _survivors(node.output.graph, runtime)
 
 
 @per_runtime
-def mishaps(graph: Graph, runtime: Runtime) -> dict[str, list[Hit]]:
-    """What goes wrong in the optimiser, by rule."""
+def _survivors(graph: Graph, runtime: Runtime) -> set[Node]:
+    return {layer.node for layer in _optimised(graph, runtime).layers}
+
+
+@per_runtime
+def _optimised(graph: Graph, runtime: Runtime) -> Model:
     model = read_layers(graph, beliefs(graph, runtime), runtime)
     is_rebuilt = not runtime.has("patterns-match-loosely")
     contracts_last = runtime.has("patterns-after-merging")
@@ -43,4 +58,16 @@ def mishaps(graph: Graph, runtime: Runtime) -> dict[str, list[Hit]]:
         contract_scalar_steps(model)
     if any(map(runtime.has, ("duplicate-outputs", "duplicate-split", "random-nodes-merged"))):
         merge_duplicates(model)
-    return model.mishaps
+    if graph.nodes("Einsum") and runtime.has("einsum-undoes-optimiser"):
+        _undo(graph, model)
+    return model
+
+
+def _undo(graph: Graph, model: Model) -> None:
+    """After lowering an Einsum, the passes worked on a copy of the list of layers. Only what they changed inside a layer remains."""
+    if not any(all(step.is_possible for step in steps) for _, steps in lowerings(graph, model.known)):
+        return
+    reshapes = [layer for layer in model.layers if layer.op == "Reshape" and layer.inputs[-1].is_constant]
+    is_rewired = model.has_merged or reshapes
+    message = "an Einsum makes the importer discard half of its optimisations"
+    model.mishaps = {"einsum-undoes-optimiser": [Hit(message, node) for node in graph.nodes("Einsum") if is_rewired]}

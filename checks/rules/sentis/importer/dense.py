@@ -24,10 +24,7 @@ def fuse_dense(model: Model) -> None:
                 weights = Tensor(weights.value, weights.shape[::-1], True)
             layer.op, layer.inputs = "Dense", [layer.inputs[0], weights, bias]
             moved[step.output] = layer.output
-    model.layers = [layer for layer in model.layers if layer.output not in moved]
-    model.outputs = [moved.get(tensor, tensor) for tensor in model.outputs]
-    model.redirect(moved)
-    model.drop_unused()
+    model.drop_merged(moved)
 
 
 def _step(matmul: Layer, after: list[Layer], outputs: set[Tensor], model: Model) -> Layer | None:
@@ -63,6 +60,7 @@ def _bias(matmul: Layer, step: Layer, model: Model) -> Tensor | None:
 def _judge(matmul: Layer, step: Layer, bias: Tensor, is_shared: bool, model: Model) -> None:
     shape = matmul.inputs[1].shape or ()
     columns = shape[0 if matmul.node.attribute("transB") else -1]
+    checks_shapes = model.runtime.has("shapes-checked-after-optimising")
 
     def report(rule: str, message: str, effect: Effect | None = None) -> None:
         model.report(rule, message, step, matmul.output, effect)
@@ -70,10 +68,9 @@ def _judge(matmul: Layer, step: Layer, bias: Tensor, is_shared: bool, model: Mod
     if len(shape) == 1:
         report(_RULE, "a MatMul with a vector of weights is fused with the next Add", Effect.RUN_ERROR)
     elif len(shape) > 2:
-        if product(shape[:-2]) != 1 or len(shape) > len(matmul.inputs[0].shape or shape):
-            report(_RULE, "a MatMul with a batch of weights is run as if it had one matrix")
-    elif (bias.shape or ())[-1:] != (columns,):
-        effect = Effect.IMPORT_ERROR if model.runtime.has("shapes-checked-after-optimising") else None
+        report(_RULE, "a MatMul with a batch of weights is run as if it had one matrix")
+    elif (bias.shape or ())[-1:] != (columns,) and (columns == 1 or checks_shapes):
+        effect = Effect.IMPORT_ERROR if checks_shapes else None
         report(_RULE, "a MatMul is fused with an Add that needs broadcasting", effect)
     elif is_shared and not _is_zero(step, bias):
         if matmul.output in model.outputs:

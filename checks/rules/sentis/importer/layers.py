@@ -62,6 +62,8 @@ class Model:
     output_values: list[Value] = field(default_factory=list)
     """The outputs of the ONNX graph, in the same order."""
     mishaps: dict[str, list[Hit]] = field(default_factory=dict)
+    has_merged: bool = False
+    """Whether some layer now reads another's output in place of a merged one's."""
     tensors: dict[Value, Tensor] = field(default_factory=dict)
 
     def report(
@@ -97,6 +99,14 @@ class Model:
             for layer in self.layers:
                 layer.inputs = [moved.get(tensor, tensor) for tensor in layer.inputs]
             self.tensors = {value: moved.get(tensor, tensor) for value, tensor in self.tensors.items()}
+
+    def drop_merged(self, moved: Mapping[Tensor, Tensor]) -> None:
+        """Remove the layers whose outputs have moved to the layers that they were merged into."""
+        self.has_merged |= bool(moved)
+        self.layers = [layer for layer in self.layers if layer.output not in moved]
+        self.outputs = [moved.get(tensor, tensor) for tensor in self.outputs]
+        self.redirect(moved)
+        self.drop_unused()
 
     def drop_identities(self) -> None:
         """One that gives an output stays, and counts as a reader of its input."""
@@ -175,6 +185,8 @@ def simplify(model: Model) -> None:
             layer.op, layer.inputs = "ScaleBias", [*layer.inputs[:1], *own]
         elif layer.op == node.op and seems_redundant(node, model.known, model.runtime):
             layer.op, layer.inputs = "Identity", layer.inputs[:1]
+        elif layer.op == "Concat" and len(set(layer.inputs)) == 1:
+            layer.op, layer.inputs = "Tile", layer.inputs[:1]
         elif layer.op == "Reshape" and len(layer.inputs) == 2 and _target_can_be_constant(node, model.known):
             layer.inputs[1] = Tensor(layer.inputs[1].value, layer.inputs[1].shape, True)
     model.layers = [layer for layer in model.layers if layer.inputs or layer.op != "Identity"]

@@ -30,7 +30,7 @@ def merge_linear_steps(model: Model) -> None:
             continue
         steps[second.output] = second
         first = steps.get(variables[0]) if len(variables) == 1 else None
-        if first is None or len(set(readers[variables[0]])) != 1 or not _can_merge(first, second):
+        if first is None or len(set(readers[variables[0]])) != 1 or not _can_merge(first, second, model):
             continue
         if not shared.isdisjoint((*first.inputs, *second.inputs)):
             continue
@@ -41,16 +41,16 @@ def merge_linear_steps(model: Model) -> None:
         else:
             _become(first, merged)
             steps[second.output], moved[second.output] = first, first.output
-    model.layers = [layer for layer in model.layers if layer.output not in moved]
-    model.redirect(moved)
-    model.drop_unused()
+    model.drop_merged(moved)
 
 
 def _is_arithmetic(layer: Layer) -> bool:
     return layer.op in _ARITHMETIC and [tensor.is_constant for tensor in layer.inputs] in ([True, False], [False, True])
 
 
-def _can_merge(first: Layer, second: Layer) -> bool:
+def _can_merge(first: Layer, second: Layer, model: Model) -> bool:
+    if (first.op, second.op) == ("Dense", "ScaleBias"):
+        return model.runtime.has("dense-absorbs-batch-norm")
     if (first.op, second.op) == ("ScaleBias", "Conv"):
         return len(second.inputs) == 3 and auto_pad(second.node) != "NOTSET"
     for scalar, other in ((first, second), (second, first)):
@@ -78,7 +78,7 @@ def _merged(first: Layer, second: Layer) -> Layer:
         case "Sub", "Add":
             return replace(first, op="Sub" if first.inputs[0].is_constant else "Add")
         case "ScaleBias", "Conv" | "Dense":
-            return replace(first, op=second.op)
+            return replace(first, op=second.op, inputs=[first.inputs[0], *second.inputs[1:]])
     return first
 
 
@@ -99,8 +99,14 @@ def _judge(first: Layer, second: Layer, outputs: set[Tensor], model: Model) -> N
     elif first.op == "Conv" and not all(tensor.is_constant for tensor in first.inputs[1:]):
         message = "BatchNormalization cannot be folded into a Conv whose weights are computed at run time"
         report("batch-norm-folded-wrongly", message, Effect.IMPORT_ERROR, _KEY_NOT_FOUND)
-    elif first.op == "ScaleBias" and (problem := _batch_norm_problem(first, second)):
+    elif "ScaleBias" in (first.op, second.op) and (problem := _batch_norm_problem(first, second)):
         report("batch-norm-folded-wrongly", *problem)
+    elif first.op == second.op == "Dense" and first.inputs[2].shape != (first.inputs[1].shape or ())[-1:]:
+        report(
+            "dense-fused-wrongly",
+            "a linear layer with a single bias cannot be merged with the next",
+            Effect.IMPORT_ERROR,
+        )
     elif first.output in outputs and not survives:
         name = model.output_name(first.output)
         report("merged-step-is-output", f"the output '{name}' is overwritten by the linear step after it")
@@ -110,7 +116,7 @@ def _judge(first: Layer, second: Layer, outputs: set[Tensor], model: Model) -> N
         _judge_rounding(first, second, middle, model)
 
 
-def _batch_norm_problem(norm: Layer, second: Layer) -> tuple[str, Effect] | None:
+def _batch_norm_problem(first: Layer, second: Layer) -> tuple[str, Effect] | None:
     if second.op == "Conv":
         is_padded = auto_pad(second.node) != "VALID" and any(size != 1 for size in (second.inputs[1].shape or ())[2:])
         if is_padded or second.node.attribute("group", 1) > 1:
@@ -118,8 +124,8 @@ def _batch_norm_problem(norm: Layer, second: Layer) -> tuple[str, Effect] | None
                 "BatchNormalization is folded into a Conv without regard to its padding or groups",
                 Effect.WRONG_OUTPUT,
             )
-    shape = norm.inputs[0].value.known_shape or ()
-    if second.op == "Dense" and len(shape) > 2:
+    shape = first.output.value.known_shape or ()
+    if "Dense" in (first.op, second.op) and len(shape) > 2:
         effect = Effect.WRONG_OUTPUT if shape[1] in (1, shape[-1]) else Effect.IMPORT_ERROR
         return "BatchNormalization is folded into a linear layer along the wrong axis", effect
     return None

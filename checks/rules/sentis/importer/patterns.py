@@ -15,14 +15,14 @@ from ... import Effect
 from .layers import Layer, Model, Tensor
 
 Pattern = str | float | tuple["Pattern", ...]
-"""A name for any tensor, a number for a constant, or an operator with its operands."""
+"""A name for any tensor (`number` for a single constant), a given constant, or an operator with its operands."""
 
 _CENTRED = ("Sub", "x", ("ReduceMean", "x"))
-_DEVIATION = ("Sqrt", ("Add", ("ReduceMean", ("Pow", _CENTRED, 2.0)), "epsilon"))
-_ROOT_MEAN_SQUARE = ("Sqrt", ("Add", ("ReduceMean", ("Pow", "x", 2.0)), "epsilon"))
+_DEVIATION = ("Sqrt", ("Add", ("ReduceMean", ("Pow", _CENTRED, 2.0)), "number"))
+_ROOT_MEAN_SQUARE = ("Sqrt", ("Add", ("ReduceMean", ("Pow", "x", 2.0)), "number"))
 _CUBIC = ("Mul", ("Add", "x", ("Mul", ("Pow", "x", 3.0), 0.044715)), math.sqrt(2 / math.pi))
 _HEADS = ("Transpose", ("Reshape", ("Add", "_", ("MatMul", "x", "_")), "_"))
-_ATTENDED = ("MatMul", ("Softmax", ("Mul", ("MatMul", _HEADS, _HEADS), "epsilon")), _HEADS)
+_ATTENDED = ("MatMul", ("Softmax", ("Mul", ("MatMul", _HEADS, _HEADS), "number")), _HEADS)
 
 _PATTERNS: dict[str, tuple[Pattern, ...]] = {
     "Swish": ("Mul", "x", ("Sigmoid", "x")),
@@ -30,7 +30,7 @@ _PATTERNS: dict[str, tuple[Pattern, ...]] = {
     "GeluFast": ("Mul", ("Mul", "x", 0.5), ("Add", ("Tanh", _CUBIC), 1.0)),
     "LayerNormalization": ("Add", ("Mul", ("Div", _CENTRED, _DEVIATION), "scale"), "bias"),
     "RMSNormalization": ("Mul", "scale", ("Mul", "x", ("Div", 1.0, _ROOT_MEAN_SQUARE))),
-    "SingleHeadAttention": ("Add", "_", ("MatMul", ("Reshape", ("Transpose", _ATTENDED), "_"), "_")),
+    "Attention": ("Add", "_", ("MatMul", ("Reshape", ("Transpose", _ATTENDED), "_"), "_")),
 }
 _CORES = ("Sigmoid", "Erf", "Tanh", "Sqrt", "Softmax")
 """Each pattern has one of these. A barrier after it breaks the pattern."""
@@ -65,7 +65,7 @@ class _Contraction:
     def _matches(self, pattern: Pattern, tensor: Tensor, match: _Match) -> bool:
         if isinstance(pattern, str):
             match.named[pattern].append(tensor)
-            return pattern != "epsilon" or tensor.is_scalar or not self.runtime.has("patterns-match-loosely")
+            return pattern != "number" or tensor.is_scalar or not self.runtime.has("patterns-match-loosely")
         if not isinstance(pattern, tuple):
             is_float = tensor.is_scalar and "float" in str(tensor.value.known_dtype)
             return is_float and tensor.number == np.float32(pattern)
@@ -108,8 +108,13 @@ class _Contraction:
             what = "a product with Sigmoid(x)" if name == "Swish" else "a similar expression"
             into = "x * Sigmoid(x)" if name == "Swish" else name
             report("mistaken-for-activation", f"{what} is replaced with {into}", Effect.WRONG_OUTPUT)
-        elif name == "SingleHeadAttention":
-            report("attention-fused-wrongly", "hand-written attention is run as one head", Effect.WRONG_OUTPUT)
+        elif name == "Attention":
+            if _miscounts_heads(match, core):
+                report(
+                    "attention-fused-wrongly",
+                    "hand-written attention gets another number of heads",
+                    Effect.WRONG_OUTPUT,
+                )
         elif name.endswith("Normalization"):
             self._judge_normalization(name, match, report)
 
@@ -133,11 +138,20 @@ class _Contraction:
         if any(layer.op == "ReduceMean" and not layer.node.attribute("keepdims", 1) for layer in match.layers):
             if len(shape) > 1:
                 report(rule, f"means with keepdims=0 are mistaken for a {name}", Effect.WRONG_OUTPUT)
-        elif match.named["epsilon"][0].number is None:
+        elif match.named["number"][0].number is None:
             report(rule, f"a hand-written {name} is fused, but its epsilon is not one constant", Effect.WRONG_OUTPUT)
         elif name == "RMSNormalization" and len(shape) < 3 and self.runtime.has("rms-normalization-needs-rank-3"):
             message = "a hand-written RMSNormalization is fused into a layer that needs three axes"
             report(rule, message, Effect.IMPORT_ERROR, "RankError: incorrect rank, expecting at least")
+
+
+def _miscounts_heads(match: _Match, softmax: Layer) -> bool:
+    """The fused layer works out the number of heads from the scale, which it takes for 1 / sqrt(head size)."""
+    scores, features = softmax.output.value.known_shape, (match.named["x"][0].shape or (None,))[-1]
+    scale = match.named["number"][0].number
+    if scores is None or scale is None or not isinstance(features, int) or scores[-1] == 1:
+        return False
+    return scores[1:2] != (round(features * scale * scale),)
 
 
 def contract_patterns(model: Model) -> None:
@@ -148,6 +162,10 @@ def contract_scalar_steps(model: Model) -> None:
     """Turn arithmetic with a single number into ScalarMad layers."""
     readers, is_loose = model.readers(), model.runtime.has("patterns-match-loosely")
     for layer in model.layers:
+        if layer.op == "ScaleBias" and layer.inputs[-1].is_scalar:
+            model.report(
+                "batch-norm-one-channel", "BatchNormalization of one channel is miscomputed", layer, layer.output
+            )
         if layer.op not in ("Add", "Div", "Mul", "Pow", "Sub") or len(layer.inputs) != 2:
             continue
         constant_first = layer.inputs[0].is_constant
