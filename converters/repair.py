@@ -155,7 +155,7 @@ def _rebuilds(node: Node, site: Site) -> bool:
     new = site.nodes[0]
     if (new.op, new.domain, new.attributes) != (node.op, node.domain, node.attributes):
         return False
-    if len(new.inputs) != len(node.inputs):
+    if len(new.inputs) != len(node.inputs) or len(new.results) != len(node.results):
         return False
     return all(one is other or _is_same_list(one, other) for one, other in zip(node.inputs, new.inputs, strict=True))
 
