@@ -79,6 +79,8 @@ def matmul_rank_misjudged(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
         if node not in used_nodes(graph) or not node.operands or is_literal(node.results[0]):
             continue
         first = node.operands[0]
+        if node.op == "Split":  # its later outputs are not noted at all
+            misjudged.update(dict.fromkeys(node.results[1:], (-1, node)))
         rank, origin = misjudged.get(first, (None, node))
         if node.op == "MatMul" and is_literal(weights := node.input(1)):
             is_dense = weights.rank == 2 and (first.rank if rank is None else rank) == 2

@@ -8,7 +8,7 @@ from .. import Effect, Hit, Runtime, graph_rule
 from .declare import ASSERTION, NOT_IN_DICTIONARY
 from .importer.folding import is_known, is_single, per_graph
 from .importer.layer import Layer
-from .importer.linear import constant_operand, is_padded
+from .importer.linear import Fusion, breaks_on_merging, constants_of, is_padded
 from .importer.network import network
 
 
@@ -23,25 +23,26 @@ def conv_fused_wrongly(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     Divide by 1 between the two nodes: the optimiser does not look past that.
     """
     for fusion in network(graph).fusions:
-        first, second = fusion.first, fusion.second
-        between = {"node": second, "value": next(value for value in second.operands if not is_known(value))}
-        match fusion.kinds:
-            case ("Add" | "Mul", "Conv") | ("Conv", "Add" | "Mul"):
-                constant = constant_operand(second if first.op == "Conv" else first)
-                if not is_single(constant):
-                    yield Hit("a constant that varies along the width is merged into a Conv's channels", **between)
-                elif fusion.kinds[0] == "Add" and is_padded(second):
-                    yield Hit(
-                        "a constant added before a padded Conv is merged into it, and reaches the padding", **between
-                    )
-            case ("BatchNormalization", "DepthwiseConv") if second.output.dim(1) != second.input().dim(1):
-                message = "merging a BatchNormalization into a grouped Conv fails"
-                yield Hit(message, effect=Effect.IMPORT_ERROR, **between)
-            case ("Conv", "Conv") if first.attribute("auto_pad", "").startswith("SAME"):
-                yield Hit("merging two Convs fails where the first has auto_pad", effect=Effect.IMPORT_ERROR, **between)
-            case ("Conv", "Conv") if first.output.rank == 3 and first.attribute("strides", [1])[0] > 1:
-                if second.input(1).dim(2) != 1:
-                    yield Hit("two 1-D Convs are merged without the stride of the first", **between)
+        if fault := _conv_fault(fusion, runtime):
+            between = next(value for value in fusion.second.node.operands if not is_known(value))
+            yield Hit(fault[0], fusion.second.node, between, fault[1])
+
+
+def _conv_fault(fusion: Fusion, runtime: Runtime) -> tuple[str, Effect] | None:
+    first, second = fusion.first, fusion.second
+    match fusion.kinds:
+        case ("Conv", "Add" | "Mul") if second.output.is_output and runtime.has("fusion-spares-outputs"):
+            return None
+        case ("Add" | "Mul", "Conv") | ("Conv", "Add" | "Mul"):
+            if not all(map(is_single, (*constants_of(first), *constants_of(second)))):
+                return "a constant that varies along the width is merged into a Conv's channels", Effect.WRONG_OUTPUT
+            if first.kind == "Add" and is_padded(second.node):
+                return "a constant that is added before a padded Conv reaches the padding too", Effect.WRONG_OUTPUT
+        case ("BatchNormalization", "DepthwiseConv") if second.output.dim(1) != first.output.dim(1):
+            return "merging a BatchNormalization into a grouped Conv fails", Effect.IMPORT_ERROR
+        case ("Conv", "Conv") if breaks_on_merging(first.node, second.node):
+            return "merging two Convs fails where the first has auto_pad, or a stride in 1-D", Effect.IMPORT_ERROR
+    return None
 
 
 @graph_rule("constants-fused-across-ranks", effect=Effect.RUN_ERROR, says=[ASSERTION])
@@ -53,11 +54,15 @@ def constants_fused_across_ranks(graph: Graph, runtime: Runtime) -> Iterator[Hit
     Give both constants the same rank.
     """
     for fusion in network(graph).fusions:
-        if fusion.kinds in (("Add", "Add"), ("Mul", "Mul")):
-            lower, higher = sorted(map(constant_operand, (fusion.first, fusion.second)), key=lambda value: value.rank)
-            if lower.rank < higher.rank and not is_single(lower):
-                message = f"the constants of two {fusion.kinds[0]} nodes differ in rank, and are combined wrongly"
-                yield from (Hit(message, node, constant_operand(node)) for node in (fusion.first, fusion.second))
+        if fusion.kinds not in (("Add", "Add"), ("Mul", "Mul")):
+            continue
+        constants = [*constants_of(fusion.first), *constants_of(fusion.second)]
+        rank = max(constant.rank for constant in constants)
+        for constant in constants:
+            if constant.rank < rank and not is_single(constant):
+                message = f"the constants of two {fusion.first.kind} nodes differ in rank, and are combined wrongly"
+                readers = (reader for reader in constant.readers if reader.op == fusion.second.node.op)
+                yield from (Hit(message, reader, constant) for reader in readers)
 
 
 @dataclass(frozen=True)
@@ -78,11 +83,12 @@ def _biased_matmuls(graph: Graph) -> list[_BiasedMatMul]:
         readers = net.readers.get(layer.output, [])
         if len(readers) != 1 or readers[0].kind not in ("Add", "Sub") or readers[0].output.is_output:
             continue
-        bias = next((value for value in readers[0].inputs if value is not layer.output), None)
-        if bias is None or not is_known(bias) or layer.inputs[0].rank != 3 or layer.inputs[1].rank > 2:
+        biases = constants_of(readers[0])
+        if not biases or layer.inputs[0].rank != 3 or layer.inputs[1].rank > 2:
             continue
-        if bias.rank <= 1 or (bias.rank < readers[0].output.rank and not is_single(bias)):
-            found.append(_BiasedMatMul(layer, next(filter(is_known, layer.inputs)), readers[0], bias))
+        rank = max(bias.rank for bias in biases)
+        if rank <= 1 or (rank < readers[0].output.rank and not all(map(is_single, biases))):
+            found += [_BiasedMatMul(layer, constants_of(layer)[0], readers[0], bias) for bias in biases]
     return found
 
 
@@ -102,7 +108,8 @@ def matmul_bias_fused_wrongly(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
             message = "a constant that is added after a rank-3 MatMul is applied along the wrong axis"
         else:
             continue
-        yield Hit(message, fused.offset.node, fused.bias)
+        nodes = [fused.offset.node] if fused.offset.node in fused.bias.readers else fused.bias.readers
+        yield from (Hit(message, node, fused.bias) for node in nodes)
 
 
 @graph_rule("matmul-weights-shared", effect=Effect.RUN_ERROR, says=[NOT_IN_DICTIONARY])

@@ -56,13 +56,14 @@ def slice_steps_miscounted(node: Node, runtime: Runtime) -> Iterator[Hit]:
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=False):
         length = node.input().dim(axis)
         if not isinstance(length, int):
-            if axis == 0 and start > 0 and not runtime.has("slice-rounds-length"):
+            if axis == 0 and start > 0 and runtime.has("slice-start-checked-at-import"):
                 yield Hit("Slice starts beyond the one row that the importer assumes", node, effect=Effect.IMPORT_ERROR)
             if step == 1:
                 continue
             length = length.samples[-1] if length else node.input().size(axis)
         wanted = range(length)[start:end:step] if step else range(0)
-        if not wanted or _slice_length(start, end, step, length, runtime) != len(wanted) or start < -length:
+        is_shifted = start < -length and start % length
+        if not wanted or is_shifted or _slice_length(start, end, step, length, runtime) != len(wanted):
             yield Hit("Slice gives another number of elements than ONNX for these bounds and steps", node)
             return
 
@@ -80,7 +81,7 @@ def _slice_length(start: int, end: int, step: int, length: int, runtime: Runtime
         return None
     if step >= length:
         return 1
-    return (last - first) // step if runtime.has("slice-truncates-length") else math.ceil((last - first) / step)
+    return max((last - first) // step, 1) if runtime.has("slice-truncates-length") else math.ceil((last - first) / step)
 
 
 @used_node_rule("expand-misapplied", "Expand", effect=Effect.WRONG_OUTPUT, says=[ASSERTION, OFF_AXIS])
@@ -167,3 +168,15 @@ def onehot_form_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
     elif indices.rank > 3 or (indices.rank > 1 and indices.shape[1:] == (1,) * (indices.rank - 1)) or indices.rank == 3:
         if indices.rank > 3 or not runtime.has("onehot-knows-rank"):
             yield Hit(f"OneHot misplaces the axes of these indices of rank {indices.rank}", node, indices)
+
+
+@used_node_rule("tile-axes-swapped", "Tile", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
+def tile_axes_swapped(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Tile repeats the last axis of a rank-3 tensor into a new one.
+
+    This release converts the repeats as if the tensor had rank 4.
+
+    Use Concat, or add zeros of the wanted shape.
+    """
+    if node.input().rank == 3 and node.input().dim(2) != node.output.dim(2) and not is_known(node.output):
+        yield Hit("Tile does not repeat the last axis of a rank-3 tensor", node)

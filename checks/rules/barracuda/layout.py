@@ -85,8 +85,10 @@ def transposes_joined_wrongly(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
             "this node is joined with the next one, so its other reader gets permuted axes", cause.node, cause.value
         )
     for node in join_transposes(graph, runtime).dangling:
-        message = "this node is joined with the next one, and the last layer loses its input"
+        message = "this node is joined with the next one, whose result then goes missing"
         yield Hit(message, node, node.output, Effect.RUN_ERROR)
+    for value in join_transposes(graph, runtime).spoiled_outputs:
+        yield Hit("this node is joined with the next one, so the output gets permuted axes", value.producer, value)
 
 
 @graph_rule("squeeze-axes-misread", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
@@ -113,3 +115,17 @@ def broadcast_misaligned(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """
     for cause, _ in _harmful(graph, runtime, Reason.BROADCAST):
         yield Hit("an operand of lower rank is lined up with the wrong axes", cause.node, cause.value)
+
+
+@graph_rule("flatten-skipped", effect=Effect.RUN_ERROR, says=[OFF_AXIS, ASSERTION])
+def flatten_skipped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """Flatten is left out when a worker is created.
+
+    The elements are in the right order by then, but still spread over height, width and channels. A dense layer
+    does not mind. A Concat, a broadcast, a Slice or a reduction does, even if the input of Flatten had rank 2.
+
+    Use Reshape with -1 for the batch.
+    """
+    for cause, victim in _harmful(graph, runtime, Reason.FLATTEN):
+        effect = None if victim and victim.kind in ("BatchNormalization", "Concat") else Effect.WRONG_OUTPUT
+        yield Hit("this Flatten is skipped, and is followed by more than dense layers", cause.node, effect=effect)

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from ...graph import RANDOM_OPS, Graph, Node
+from ...graph import RANDOM_OPS, Graph, Node, Shape, Value
 from .. import Effect, Hit, Runtime, graph_rule
 from .declare import ASSERTION, CANNOT_RESHAPE, NOT_IN_DICTIONARY, OFF_AXIS, used_node_rule
-from .importer.folding import ACTIVATIONS, is_known, is_literal, sizing_inputs
+from .importer.folding import ACTIVATIONS, BROADCASTS, is_known, is_literal, sizing_inputs, used_nodes
 from .importer.frozen import frozen_sizes
+from .importer.sizes import misjudged_shapes
 
 
 @graph_rule("batch-frozen-in-shape", effect=Effect.RUN_ERROR, says=[CANNOT_RESHAPE, OFF_AXIS, ASSERTION])
@@ -120,3 +121,56 @@ def _takes_run_time_size(node: Node, runtime: Runtime) -> bool:
     # The result has no rank, which every layer but the plainest asks for.
     is_last = all(reader.op in ACTIVATIONS and not reader.output.readers for reader in node.output.readers)
     return is_last and (node.op == "ConstantOfShape" or node.input(1).size(0) == node.input().rank)
+
+
+@graph_rule("size-misjudged-at-import", effect=Effect.RUN_ERROR, says=[CANNOT_RESHAPE, ASSERTION])
+def size_misjudged_at_import(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """The importer has the wrong shape for a tensor, and something relies on it.
+
+    It takes the result of Flatten to have one column, and misplaces a negative axis of Squeeze and Unsqueeze.
+    A Shape further on is then folded to those sizes, and in older releases a Slice starts beyond the end.
+
+    Use Reshape instead, or a non-negative axis.
+    """
+    for value, misjudged in misjudged_shapes(graph).items():
+        for reader in value.readers:
+            if reader not in used_nodes(graph):
+                continue
+            origin = misjudged.origin
+            if reader.op == "Shape" and is_known(reader.output) and _reads_wrong_size(reader, misjudged.sizes):
+                yield Hit(f"a later Shape gives wrong sizes for the result of this {origin.op}", origin)
+            elif reader.op in ("Slice", "Split") and _starts_beyond(reader, misjudged.sizes, runtime):
+                message = f"a later {reader.op} seems to start beyond the end of the result of this {origin.op}"
+                yield Hit(message, origin, effect=Effect.IMPORT_ERROR, says=ASSERTION)
+
+
+def _reads_wrong_size(shape: Node, believed: Shape) -> bool:
+    actual = shape.input().shape
+    for reader in shape.output.readers:
+        picked = reader.input(1).constant if reader.op == "Gather" else None
+        axes = range(len(actual)) if picked is None else picked.ravel() % len(actual)
+        if reader.op in ("ConstantOfShape", "Expand") and _is_only_broadcast(reader.output):
+            axes = [axis for axis in axes if believed[axis] != 1]
+        if any(believed[axis] != actual[axis] for axis in axes):
+            return True
+    return False
+
+
+def _is_only_broadcast(value: Value) -> bool:
+    """Whether a size of 1 would do, since each reader has another operand of the full shape."""
+    return not value.is_output and all(
+        reader.op in BROADCASTS and any(other is not value and other.shape == value.shape for other in reader.operands)
+        for reader in value.readers
+    )
+
+
+def _starts_beyond(node: Node, believed: Shape, runtime: Runtime) -> bool:
+    if not all(map(is_known, node.operands[1:])) or not runtime.has("slice-start-checked-at-import"):
+        return False
+    if node.op == "Split":
+        starts, axes = [sum(node.attribute("split", ())[:-1])], [node.attribute("axis", 0)]
+    else:
+        starts = node.ints("starts", 1) or []
+        axes = node.ints("axes", 3) or range(len(starts))
+    sizes = [believed[axis % node.input().rank] for axis in axes]
+    return any(isinstance(size, int) and start >= size for start, size in zip(starts, sizes, strict=False))

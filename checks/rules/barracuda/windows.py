@@ -28,17 +28,21 @@ def window_axes_swapped(node: Node, runtime: Runtime) -> Iterator[Hit]:
             return
 
 
-@used_node_rule("pool-pads-mixed-up", *POOLS, effect=Effect.WRONG_OUTPUT)
+@used_node_rule("pool-pads-mixed-up", "Conv", *POOLS, effect=Effect.WRONG_OUTPUT)
 def pool_pads_mixed_up(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """A pool uses its top padding on the left too.
+    """A pool or a depthwise Conv uses its top padding on the left too.
 
-    The windows are then shifted sideways.
+    The windows are then shifted sideways. A 1-D node has no top padding, so it gets none on the left.
 
-    Pad both axes alike, or use a Pad node before the pool.
+    Pad both axes alike, or pad with a node of its own.
     """
-    pads = node.attribute("pads", ())
-    if len(pads) == 4 and pads[0] != pads[1]:
+    if node.op == "Conv" and node.attribute("group", 1) == 1:
+        return
+    spatial = padded_windows(node)
+    if len(spatial) == 2 and spatial[0].before != spatial[1].before:
         yield Hit(f"{node.op} has different padding at the top and on the left", node)
+    elif len(spatial) == 1 and spatial[0].before and node.op == "Conv":
+        yield Hit("a 1-D depthwise Conv loses its padding at the start", node)
 
 
 @used_node_rule("same-padding-from-width", "Conv", *POOLS, effect=Effect.WRONG_OUTPUT)
@@ -142,3 +146,20 @@ def _noted_channels(graph: Graph) -> dict[Value, int]:
         if node.results and node.results[0] not in shapes and node.optional_input(0) in noted:
             noted[node.results[0]] = noted[node.input()]
     return noted
+
+
+@used_node_rule("conv-column-in-padding", "Conv", effect=Effect.RUN_ERROR, says=["Conv2DUsingIm2ColSliced", ASSERTION])
+def conv_column_in_padding(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """A column of a Conv's kernel only ever meets the padding.
+
+    That happens where a strided, padded Conv shrinks a small image to a width of 1. The CPU worker miscalculates
+    where to read, and an assertion fails.
+
+    Pad with a node of its own, or crop the kernel.
+    """
+    width = node.output.dim(-1)
+    if not isinstance(width, int) or node.attribute("group", 1) > 1 or node.output.rank > 4:
+        return
+    window = windows(node)[-1]
+    if (width - 1) * window.stride + (window.stride == 1) < window.before:
+        yield Hit("the first column of this Conv's kernel lies in the padding for every output", node)

@@ -13,6 +13,7 @@ from ... import Runtime, per_runtime
 from .folding import folding, is_known, is_literal
 from .layer import Layer
 from .network import Network, network
+from .sizes import misjudged_shapes
 
 _CONVOLUTIONS = frozenset({"Conv", "ConvTranspose", "DepthwiseConv"})
 _ANCHORS = _CONVOLUTIONS | {"DepthToSpace", "SpaceToDepth"}
@@ -89,7 +90,8 @@ def _reshape_switch(layer: Layer) -> Mark | None:
     node = layer.node
     stated = node.attribute("shape") or node.input(1).as_dims
     first, *target = (_at_batch_one(size) for size in stated)
-    sizes = [_at_batch_one(size) for size in (*layer.inputs[0].shape, 1, 1, 1, 1)]
+    misjudged = misjudged_shapes(layer.output.graph).get(layer.inputs[0])
+    sizes = [_at_batch_one(size) for size in (*(misjudged.sizes if misjudged else layer.inputs[0].shape), 1, 1, 1, 1)]
     batch, a, b, c = sizes[:4] if layer.inputs[0].rank <= 4 else (sizes[0], *sizes[-7:-4])
     if first not in (batch, 0, -1):
         return None

@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ....graph import Node, Value
+from ...common.windows import auto_pad, windows
 from .folding import is_known, is_single
 from .layer import Layer
 
@@ -19,20 +20,29 @@ _LINEAR = frozenset(kind for pair in _MERGED_KIND for kind in pair)
 
 @dataclass(frozen=True)
 class Fusion:
-    """Two layers that became one. Each may be the result of earlier fusions, and is named by its main node."""
+    """Two layers that became one. The first may be the result of earlier fusions."""
 
-    first: Node
-    second: Node
-    kinds: tuple[str, str]
+    first: Layer
+    second: Layer
+
+    @property
+    def kinds(self) -> tuple[str, str]:
+        return self.first.kind, self.second.kind
 
 
-def constant_operand(node: Node) -> Value:
-    """The constant of an Add or Mul that has one."""
-    return node.input(0) if is_known(node.input(0)) else node.input(1)
+def constants_of(layer: Layer) -> list[Value]:
+    """The constant of an Add or Mul, or those that went into it."""
+    return [value for value in layer.inputs if is_known(value)]
 
 
 def is_padded(conv: Node) -> bool:
-    return any(conv.attribute("pads", ())) or conv.attribute("auto_pad", "").startswith("SAME")
+    return any(conv.attribute("pads", ())) or auto_pad(conv).startswith("SAME")
+
+
+def breaks_on_merging(first: Node, second: Node) -> bool:
+    """Whether merging two Convs goes wrong. It is tried before the optimiser weighs whether it pays."""
+    is_strided_1d = first.output.rank == 3 and windows(first)[0].stride > 1
+    return auto_pad(first).startswith("SAME") or (is_strided_1d and windows(second)[0].span > 1)
 
 
 def fuse_linear_layers(layers: list[Layer]) -> tuple[list[Layer], list[Fusion]]:
@@ -45,21 +55,25 @@ def fuse_linear_layers(layers: list[Layer]) -> tuple[list[Layer], list[Fusion]]:
             kept.append(layer)
             continue
         earlier = linear.get(variables[0])
-        if earlier is None or not _can_merge(earlier, layer):
-            merged = layer
-        else:
-            kinds = earlier.kind, layer.kind
-            fusions.append(Fusion(earlier.node, layer.node, kinds))
-            main = earlier if _MERGED_KIND[kinds] == earlier.kind else layer
-            inputs = [value for value in earlier.inputs if main is earlier or not is_known(value)]
-            merged = Layer(main.kind, main.node, inputs, layer.output)
+        if earlier is not None and _can_merge(earlier, layer):
+            fusions.append(Fusion(replace(earlier), layer))
+            layer = _merged(earlier, layer)
             if readers[variables[0]] == 1 and not variables[0].is_output:
-                vars(earlier).update(vars(merged))  # it takes the earlier one's place in the order
+                vars(earlier).update(vars(layer))  # it takes the earlier one's place in the order
                 linear[layer.output] = earlier
                 continue
-        kept.append(merged)
-        linear[layer.output] = merged
+        kept.append(layer)
+        linear[layer.output] = layer
     return kept, fusions
+
+
+def _merged(first: Layer, second: Layer) -> Layer:
+    main = first if _MERGED_KIND[first.kind, second.kind] == first.kind else second
+    inputs = [value for value in first.inputs if not is_known(value)]
+    if main.kind in ("Add", "Mul"):
+        by_shape = {value.shape: value for value in (*constants_of(first), *constants_of(second))}
+        inputs += by_shape.values()
+    return Layer(main.kind, main.node, inputs, second.output)
 
 
 def _can_merge(first: Layer, second: Layer) -> bool:
@@ -68,13 +82,13 @@ def _can_merge(first: Layer, second: Layer) -> bool:
         return False
     match kinds:
         case ("Add" | "Mul", "Conv"):
-            return _passes_for_channels(constant_operand(first.node), second.node)
+            return all(_passes_for_channels(constant, second.node) for constant in constants_of(first))
         case ("Conv", "Add" | "Mul"):
-            return _passes_for_channels(constant_operand(second.node), first.node)
+            return all(_passes_for_channels(constant, first.node) for constant in constants_of(second))
+        case (_, "Conv" | "DepthwiseConv") if is_padded(second.node):
+            return False
         case ("Conv", "Conv"):
-            return not is_padded(second.node) and _is_cheaper_merged(first.node, second.node)
-        case (_, "Conv" | "DepthwiseConv"):
-            return not is_padded(second.node)
+            return breaks_on_merging(first.node, second.node) or _is_cheaper_merged(first.node, second.node)
         case ("Dense", "Dense"):
             inputs, hidden, outputs = (_width(value) for value in (first.inputs[0], first.output, second.output))
             return inputs * outputs <= hidden * (inputs + outputs)

@@ -28,6 +28,7 @@ class Reason(Enum):
     JOIN = auto()
     SQUEEZE = auto()
     BROADCAST = auto()
+    FLATTEN = auto()
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,10 @@ class _Follower:
     def __init__(self, graph: Graph, runtime: Runtime) -> None:
         self.graph, self.runtime = graph, runtime
         self.guess = guess_layout(graph, runtime)
-        self.drifts = join_transposes(graph, runtime).drifts if runtime.has("transposes-joined-wrongly") else {}
+        self.drifts = join_transposes(graph, runtime).drifts
         self.unusual: dict[Value, _Tensor] = {}
+        self.misranked: dict[Value, Layer] = {}
+        """Results of deleted switches, whose readers now see a tensor of another rank."""
         self.found = Placements()
 
     def run(self) -> Placements:
@@ -85,11 +88,13 @@ class _Follower:
     def _needs_a_look(self, layer: Layer) -> bool:
         if layer in self.guess.deleted or layer.output in self.guess.channels_last:
             return True
-        if any(value in self.unusual or (layer, value) in self.drifts for value in layer.inputs):
+        if any(
+            value in self.unusual or value in self.misranked or (layer, value) in self.drifts for value in layer.inputs
+        ):
             return True
         if layer.kind in BROADCASTS:
             return any(0 < value.rank < layer.output.rank and not is_single(value) for value in layer.inputs)
-        return layer.kind in ("Gather", "Squeeze", "Unsqueeze")
+        return layer.kind in ("Flatten", "Gather", "Squeeze", "Unsqueeze")
 
     def _apply(self, layer: Layer) -> _Tensor:
         switch = self.guess.channels_last.get(layer.output)
@@ -98,16 +103,33 @@ class _Follower:
         by_guess = Cause(Reason.GUESS, switch) if switch else None
         if layer in self.guess.deleted:
             placement, by_guess = _skipped(layer, tensors[0].placement), Cause(Reason.GUESS, layer.node)
+            if layer.output.rank != layer.inputs[0].rank and not layer.output.is_output:
+                self.misranked[layer.output] = layer
+        elif deleted := self._misranked_operand(layer):
+            placement, by_guess = None, Cause(Reason.GUESS, deleted.node)
         elif is_last and not self._works_channels_last(layer):
             placement = None
         else:
             placement = self._computed(layer, [tensor.placement for tensor in tensors], is_last)
         cause = self._cause(layer, tensors, is_last) or by_guess
         if placement is not None:
-            return _Tensor(placement, cause or Cause(Reason.SQUEEZE, layer.node))
+            own = Cause(Reason.FLATTEN if layer.kind == "Flatten" else Reason.SQUEEZE, layer.node)
+            return _Tensor(placement, cause or own)
         if cause is not None:
             self.found.harmed.setdefault(cause, layer)
         return _Tensor(usual_placement(layer.output, is_last), by_guess or cause)
+
+    def _misranked_operand(self, layer: Layer) -> Layer | None:
+        """The deleted switch before a layer that goes by the rank of its operand, to find an axis or to broadcast."""
+        operands: list[Value] = []
+        if layer.kind in (*BROADCASTS, "Concat") and self.runtime.has("aligns-run-time-operands"):
+            operands = layer.inputs
+        elif layer.kind in _ALONG_ONE_AXIS and not self._spans_whole_rows(layer):
+            operands = layer.inputs[:1]
+        return next((self.misranked[value] for value in operands if value in self.misranked), None)
+
+    def _spans_whole_rows(self, layer: Layer) -> bool:
+        return layer.kind == "LogSoftmax" and self.runtime.has("logsoftmax-spans-all-axes")
 
     def _read(self, layer: Layer, value: Value, is_last: bool) -> _Tensor:
         tensor = self.unusual.get(value) or _Tensor(usual_placement(value), None)
@@ -126,7 +148,7 @@ class _Follower:
         return tensor
 
     def _cause(self, layer: Layer, tensors: list[_Tensor], is_last: bool) -> Cause | None:
-        """The cause of the first operand that is not where the layer expects it, else any that came from the guess."""
+        """The cause of the first operand that is not where the layer expects it."""
         for tensor in tensors:
             expected = slots_for(len(tensor.placement), is_last)
             if any(slots not in ("", slot) for slots, slot in zip(tensor.placement, expected, strict=True)):
@@ -136,11 +158,21 @@ class _Follower:
     def _computed(self, layer: Layer, inputs: list[Placement], is_last: bool) -> Placement | None:
         """Where the result lies; None if it is wrong."""
         usual = usual_placement(layer.output, is_last)
+        if not inputs:
+            return usual
         if layer.kind in ELEMENTWISE or layer.kind == "Copy":
             return _overlaid(inputs if layer.kind in BROADCASTS else inputs[:1])
         if layer.kind in ("Dense", "Multinomial"):
-            is_flat = inputs[0][:1] in ((), ("",), ("N",)) and "N" not in "".join(inputs[0][1:])
-            return usual if is_flat and is_in_order(inputs[0]) else None
+            return usual if _has_rows(inputs[0]) and is_in_order(inputs[0]) else None
+        if layer.output.rank == 2 and self._spans_whole_rows(layer):
+            return inputs[0] if _has_rows(inputs[0]) else None
+        if (
+            layer.kind == "Flatten"
+            and not is_last
+            and not layer.output.is_output
+            and self.runtime.has("flatten-skipped")
+        ):
+            return _skipped(layer, permuted(inputs[0], to_onnx_order(layer.inputs[0].rank)))
         if layer.kind == "Flatten" and is_last:
             return _skipped(layer, inputs[0])
         if layer.kind in ("Flatten", "Reshape"):
@@ -175,6 +207,11 @@ class _Follower:
                 axes = layer.node.ints("axes", 1) if kind == "Reduce" else None
                 return min(axes or [layer.node.attribute("axis", 0)]) >= 0
         return True
+
+
+def _has_rows(placement: Placement) -> bool:
+    """Whether axis 0, and no other, lies in the batch slot."""
+    return placement[:1] in ((), ("",), ("N",)) and "N" not in "".join(placement[1:])
 
 
 def _overlaid(inputs: list[Placement]) -> Placement | None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from ....graph import Graph, Node, Value
 from ... import Runtime, per_runtime
@@ -10,7 +11,19 @@ from .folding import BROADCASTS, is_known, is_single
 from .guess import guess_layout
 from .layer import Layer
 from .network import network
-from .slots import SLOTS, Permutation, broadcasting, combined, inverse, moving, slots_for, squeezing, to_onnx_order
+from .slots import (
+    SLOTS,
+    Permutation,
+    broadcasting,
+    combined,
+    inverse,
+    moving,
+    permuted,
+    slots_for,
+    squeezing,
+    to_onnx_order,
+    usual_placement,
+)
 
 
 @dataclass
@@ -18,7 +31,9 @@ class Joins:
     drifts: dict[tuple[Layer, Value], tuple[Permutation, Node]] = field(default_factory=dict)
     """Reads that get a tensor permuted for another reader, with the node whose permutation was changed."""
     dangling: list[Node] = field(default_factory=list)
-    """Nodes that were joined with the next permutation, while the last layer still asks for that one."""
+    """Nodes that were joined with the next permutation, while the last layer or an output still asks for that one."""
+    spoiled_outputs: list[Value] = field(default_factory=list)
+    """Outputs that get the permutation of their reader as well."""
 
 
 @dataclass(eq=False)
@@ -75,9 +90,25 @@ def aligning(layer: Layer, value: Value, channels_last: bool, runtime: Runtime) 
 @per_runtime
 def join_transposes(graph: Graph, runtime: Runtime) -> Joins:
     joins, steps = Joins(), _steps(graph, runtime)
+    if not runtime.has("transposes-joined-in-sequence"):
+        joins.spoiled_outputs = _spoiled_outputs(steps)
+        return joins
     while (shorter := _join_once(steps, joins, runtime)) is not None:
         steps = shorter
     return joins
+
+
+def _spoiled_outputs(steps: list[_Step]) -> list[Value]:
+    """The newer pass counts readers correctly, except that an output of the model is not one of them."""
+    readers = Counter(read.source for step in steps for read in step.reads)
+    spoiled = []
+    for step in steps:
+        source = step.reads[0].source if step.permutation and not step.is_output else None
+        if source and source.is_output and source.permutation and readers[source] == 1:
+            placement = usual_placement(source.layer.output)
+            if permuted(placement, step.permutation or SLOTS) != placement:
+                spoiled.append(source.layer.output)
+    return spoiled
 
 
 def _steps(graph: Graph, runtime: Runtime) -> list[_Step]:
@@ -125,36 +156,49 @@ def _steps_of(layer: Layer, reads: list[_Read], channels_last: bool, runtime: Ru
 
 
 def _join_once(steps: list[_Step], joins: Joins, runtime: Runtime) -> list[_Step] | None:
-    """One sweep, or None if it joins nothing. The importer's count of readers is one short, and misses the last step."""
+    """One sweep over neighbours, or None if it joins nothing."""
     pairs = [
         (first, second)
-        for first, second in zip(steps, steps[1:], strict=False)
+        for first, second in pairwise(steps)
         if first.permutation and second.permutation and second.reads[0].source is first and not first.is_output
     ]
     if not pairs:
         return None
-    sees_the_end = runtime.has("transposes-joined-up-to-outputs")
     reads: dict[_Step | None, list[_Read]] = {}
     for step in steps:
         for read in step.reads:
             reads.setdefault(read.source, []).append(read)
-    unseen = Counter(() if sees_the_end else (read.source for read in steps[-1].reads))
-    gone: set[_Step] = set()
+    last, gone = steps[-1], set()
     for first, second in pairs:
-        uses = len(reads.get(second, ())) + second.is_output - unseen[second]
-        if first in gone or (second.is_output and not sees_the_end):
-            continue
-        if not 1 <= len(reads[first]) - unseen[first] <= 2 or not 1 <= uses <= 2:
+        if first in gone or not _passes_for_unshared(first, second, reads, last, runtime):
             continue
         _join(first, second, reads, joins)
-        if any(read.source is (first if second.is_output else second) for read in steps[-1].reads):
-            if steps[-1] is not second:
-                joins.dangling.append(first.layer.node)
+        keeps_later_name = second.is_output and runtime.has("transposes-joined-up-to-outputs")
+        lost = first if keeps_later_name else second
+        if lost.is_output or (last is not second and any(read.source is lost for read in last.reads)):
+            joins.dangling.append(first.layer.node)
         for read in reads.get(second, ()):
             read.source = first
         first.is_output = second.is_output
         gone.add(second)
     return [step for step in steps if step not in gone] if gone else None
+
+
+def _passes_for_unshared(
+    first: _Step, second: _Step, reads: dict[_Step | None, list[_Read]], last: _Step, runtime: Runtime
+) -> bool:
+    """The count of readers is one short, so two pass for one. Older releases also leave the last step out."""
+    uses = [len(reads.get(step, ())) for step in (first, second)]
+    if runtime.has("transposes-joined-up-to-outputs"):
+        uses[1] += second.is_output
+    elif second.is_output and not runtime.has("transposes-joined-over-outputs"):
+        return False
+    else:
+        uses = [
+            count - sum(read.source is step for read in last.reads)
+            for count, step in zip(uses, (first, second), strict=True)
+        ]
+    return all(1 <= count <= 2 for count in uses)
 
 
 def _join(first: _Step, second: _Step, reads: dict[_Step | None, list[_Read]], joins: Joins) -> None:
