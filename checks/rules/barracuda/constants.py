@@ -7,6 +7,7 @@ from .. import Effect, Hit, Runtime, graph_rule, node_rule
 from ..common.bounds import Bounds, bounds, type_bounds
 from .declare import ASSERTION, used_node_rule
 from .importer.folding import BROADCASTS, COPIES, is_known, is_literal, is_single, sizing_inputs
+from .importer.slots import broadcasting, permuted, placed, slots_for
 
 _INT32 = Bounds(-(2**31), 2**31)
 
@@ -38,9 +39,9 @@ def constant_folding_fails(node: Node, runtime: Runtime) -> Iterator[Hit]:
     if not is_known(node.output):
         return
     if node.op == "Flatten":
-        if any(reader.op == "MatMul" and reader.inputs[1] is node.output for reader in node.output.readers):
-            if runtime.has("folds-matmul-weights"):
-                yield Hit("a flattened constant cannot be the weights of a MatMul", node)
+        is_weights = any(reader.op == "MatMul" and reader.inputs[1] is node.output for reader in node.output.readers)
+        if is_weights and runtime.has("folds-matmul-weights"):
+            yield Hit("a flattened constant cannot be the weights of a MatMul", node)
     elif is_literal(node.output) and _fails_on_literal(node):
         yield Hit(f"this {node.op} of a stored constant cannot be folded", node)
     elif is_literal(node.output) and node.op == "Squeeze" and not is_single(node.output) and _read_at_run_time(node):
@@ -75,13 +76,26 @@ def constant_rank_lost(node: Node, runtime: Runtime) -> Iterator[Hit]:
     if set(sizes) <= {1} or len(sizes) < 2:
         return
     if node.op != "ConstantOfShape":
-        is_lost = 1 in sizes and not node.output.is_output
+        is_lost = 1 in sizes and not node.output.is_output and not _survives_counted_rank(node.output, sizes, runtime)
     elif is_literal(node.input()):
         is_lost = runtime.has("literal-fill-has-no-rank") and not _survives_without_rank(node.output)
     else:
         is_lost = runtime.has("folded-fill-has-rank-1") and not node.output.is_output
     if is_lost:
         yield Hit(f"the constant that this {node.op} is folded into gets the wrong rank", node)
+
+
+def _survives_counted_rank(constant: Value, sizes: list[int], runtime: Runtime) -> bool:
+    """Whether broadcasting from the wrong rank happens to leave each axis in its place, as for [1,C,1,1]."""
+    counted = sum(size > 1 for size in sizes)
+    if len(sizes) > 4 or any(reader.op not in BROADCASTS for reader in constant.readers):
+        return False
+    stored = placed(tuple(sizes), ("NCWH" if counted == 3 else "NCHW")[: len(sizes)])
+    for rank in {reader.output.rank for reader in constant.readers}:
+        moved = permuted(stored, broadcasting(counted, rank, False, runtime))
+        if moved != placed(tuple(sizes), slots_for(rank)[-len(sizes) :]):
+            return False
+    return True
 
 
 def _survives_without_rank(fill: Value) -> bool:

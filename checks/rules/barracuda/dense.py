@@ -56,9 +56,12 @@ def matmul_operand_shapes(node: Node, runtime: Runtime) -> Iterator[Hit]:
             yield Hit("MatMul has a vector as an operand", node, min(left, right, key=lambda value: value.rank))
     elif max(left.rank, right.rank) > 4:
         yield Hit("MatMul has an operand above rank 4", node)
-    elif min(left.rank, right.rank) == 3 and left.shape[-3] != right.shape[-3]:
-        if not runtime.has("matmul-repeats-stacks"):
-            yield Hit("MatMul does not repeat a stack of size 1", node)
+    elif (
+        min(left.rank, right.rank) == 3
+        and left.shape[-3] != right.shape[-3]
+        and not runtime.has("matmul-repeats-stacks")
+    ):
+        yield Hit("MatMul does not repeat a stack of size 1", node)
 
 
 @graph_rule("matmul-rank-misjudged", effect=Effect.IMPORT_ERROR, says=["InferOutputRank.Dense"])

@@ -168,12 +168,12 @@ def optional_input_required(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Give the input explicitly.
     """
-    if node.op == "Sum" and len(node.inputs) < 2:
-        yield Hit("Sum needs two operands", node)
-    elif node.op == "Pad" and len(node.inputs) > 2 and node.inputs[2] is None and runtime.has("pad-reads-inputs"):
-        yield Hit("Pad lists its value as empty", node)
-    elif node.op == "Gemm" and node.optional_input(2) is None and is_literal(node.optional_input(1)):
-        if runtime.has("gemm-has-two-forms"):
+    match node.op, node.inputs:
+        case "Sum", [_]:
+            yield Hit("Sum needs two operands", node)
+        case "Pad", [_, _, None, *_] if runtime.has("pad-reads-inputs"):
+            yield Hit("Pad lists its value as empty", node)
+        case "Gemm", [_, weights] | [_, weights, None] if is_literal(weights) and runtime.has("gemm-has-two-forms"):
             yield Hit("Gemm has no bias", node)
 
 
@@ -241,3 +241,18 @@ def legacy_importer(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """
     if takes_legacy_path(graph):
         yield Hit("an old memory model is read by Barracuda's legacy importer, which mlcheck does not follow")
+
+
+@used_node_rule(
+    "squeeze-above-rank-5", "Gather", "Squeeze", "Unsqueeze", effect=Effect.IMPORT_ERROR, says=["Not supported Squeeze"]
+)
+def squeeze_above_rank_5(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """An axis is dropped from, or added up to, rank 6.
+
+    The importer's tables for Squeeze and Unsqueeze end at rank 5.
+
+    Use Reshape.
+    """
+    ranks = node.input().rank, node.output.rank
+    if max(ranks) > 5 and ranks[0] != ranks[1] and not is_known(node.output):
+        yield Hit(f"{node.op} does not work at rank 6", node)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from ...graph import Node
+from ...graph import Node, Value
 from .. import Effect, Hit, Runtime
 from .declare import ASSERTION, OFF_AXIS, used_node_rule
 from .importer.folding import is_known, is_literal
@@ -45,7 +45,8 @@ def slice_steps_miscounted(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Slice gets the length of its result wrong.
 
     It rounds where a step does not divide the range, wraps bounds that lie before the start, and takes an empty
-    range for the whole axis. Going backwards, as `flip` does, fails in older releases and through the first element.
+    range for the whole axis. Going backwards, as `flip` does, fails in older releases, and in newer ones
+    unless the length is a power of 2.
 
     Use Gather with the indices spelled out.
     """
@@ -69,19 +70,17 @@ def slice_steps_miscounted(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
 
 def _slice_length(start: int, end: int, step: int, length: int, runtime: Runtime) -> int | None:
-    first, last = (min(bound, length) if bound >= 0 else bound % length for bound in (start, end))
+    first, last = (min(bound, length) if bound >= 0 else max(bound, -(2**31)) % length for bound in (start, end))
     if step == 1:
         return last - first
-    if runtime.has("slice-rounds-length"):
-        if step > 0:
-            return max(math.floor((last - first) / step + 0.5), 1)
-        is_valid = start < length and end >= -length
-        return math.floor((first - last) / -step + 0.5) if is_valid else None
     if step < 0:
-        return None
-    if step >= length:
-        return 1
-    return max((last - first) // step, 1) if runtime.has("slice-truncates-length") else math.ceil((last - first) / step)
+        if not runtime.has("slice-rounds-length") or start >= length:
+            return None
+        return math.floor((first - last + (end < -length)) / -step + 0.5)
+    if runtime.has("slice-rounds-length"):
+        return max(math.floor((last - first) / step + 0.5), 1)
+    exact = (last - first) / step
+    return max(math.floor(exact) if runtime.has("slice-truncates-length") else math.ceil(exact), 1)
 
 
 @used_node_rule("expand-misapplied", "Expand", effect=Effect.WRONG_OUTPUT, says=[ASSERTION, OFF_AXIS])
@@ -165,9 +164,14 @@ def onehot_form_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("OneHot ignores its axis", node)
     elif values is not None and (values % 1).any():
         yield Hit("OneHot cuts the fractions off its values", node)
-    elif indices.rank > 3 or (indices.rank > 1 and indices.shape[1:] == (1,) * (indices.rank - 1)) or indices.rank == 3:
-        if indices.rank > 3 or not runtime.has("onehot-knows-rank"):
-            yield Hit(f"OneHot misplaces the axes of these indices of rank {indices.rank}", node, indices)
+    elif indices.rank > 3 or (
+        indices.rank > 1 and _passes_for_other_rank(indices) and not runtime.has("onehot-knows-rank")
+    ):
+        yield Hit(f"OneHot misplaces the axes of these indices of rank {indices.rank}", node, indices)
+
+
+def _passes_for_other_rank(indices: Value) -> bool:
+    return indices.rank == 3 or indices.shape[1] == 1
 
 
 @used_node_rule("tile-axes-swapped", "Tile", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
@@ -178,5 +182,6 @@ def tile_axes_swapped(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Use Concat, or add zeros of the wanted shape.
     """
-    if node.input().rank == 3 and node.input().dim(2) != node.output.dim(2) and not is_known(node.output):
-        yield Hit("Tile does not repeat the last axis of a rank-3 tensor", node)
+    rank = node.input().rank
+    if not is_known(node.output) and (rank > 4 or (rank == 3 and node.input().dim(2) != node.output.dim(2))):
+        yield Hit(f"Tile repeats a tensor of rank {rank} along the wrong axes", node)

@@ -129,3 +129,15 @@ def flatten_skipped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     for cause, victim in _harmful(graph, runtime, Reason.FLATTEN):
         effect = None if victim and victim.kind in ("BatchNormalization", "Concat") else Effect.WRONG_OUTPUT
         yield Hit("this Flatten is skipped, and is followed by more than dense layers", cause.node, effect=effect)
+
+
+@graph_rule("transposes-of-mixed-rank", effect=Effect.IMPORT_ERROR, says=["ConcatenateTransposesPass", ASSERTION])
+def transposes_of_mixed_rank(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """A node that rearranges a tensor above rank 4 lies next to one that rearranges a smaller rank.
+
+    This release joins their permutations without bringing them to the same length.
+
+    Stay at rank 4 or below.
+    """
+    for node in join_transposes(graph, runtime).mismatched:
+        yield Hit(f"this {node.op} above rank 4 cannot be joined with its neighbour", node)

@@ -74,7 +74,7 @@ def reduce_drops_wrong_axes(node: Node, runtime: Runtime) -> Iterator[Hit]:
             yield Hit(message, node, effect=Effect.IMPORT_ERROR, says="Index was out of range")
             return
         del left[position]
-    if stated and _sizable(node, left) & set(reduced_axes(node)):
+    if stated and _sizable(node, left) != _sizable(node, range(node.input().rank)) - set(reduced_axes(node)):
         yield Hit(f"{node.op} drops several axes and picks the wrong ones", node)
 
 

@@ -36,9 +36,12 @@ def pad_images_only(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("Pad ignores the channel axis", node)
     elif mode != "constant" and min(pads) < 0 and not runtime.has("pads-any-axis"):
         yield Hit(f"Pad cannot crop in the mode '{mode}'", node)
-    elif mode == "constant" and (value := node.optional_input(2)) and value.array.any() and any(pads):
-        if not runtime.has("pads-any-axis"):
-            yield Hit("Pad ignores its value and pads with zeros", node, value)
+    elif mode == "constant" and any(pads) and _has_value(node) and not runtime.has("pads-any-axis"):
+        yield Hit("Pad ignores its value and pads with zeros", node, node.input(2))
+
+
+def _has_value(pad: Node) -> bool:
+    return (value := pad.optional_input(2)) is not None and bool(value.array.any())
 
 
 @used_node_rule(

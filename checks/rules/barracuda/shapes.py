@@ -22,7 +22,23 @@ def batch_frozen_in_shape(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     for node, harm in frozen_sizes(graph).items():
         message = f"this {node.op} uses the batch size, which is fixed to 1 at import: it fails for several agents"
         effect = Effect.RUN_ERROR if harm.error else Effect.WRONG_OUTPUT
-        yield Hit(message, node, harm.operand, effect, says=harm.error)
+        if harm.is_from_batch:
+            yield Hit(message, node, harm.operand, effect, says=harm.error)
+
+
+@graph_rule("expand-size-understated", effect=Effect.RUN_ERROR, says=[OFF_AXIS, CANNOT_RESHAPE])
+def expand_size_understated(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """An Expand says 1 for an axis that it leaves as it is, and a Concat or Reshape follows.
+
+    That is how PyTorch writes `expand(-1, n, -1)`. The layer itself is right, but the check before each run takes
+    the target for the shape of the result, and finds that the later node does not fit.
+
+    Use `repeat`, or add zeros of the wanted shape.
+    """
+    for node, harm in frozen_sizes(graph).items():
+        if not harm.is_from_batch:
+            message = "this Expand is taken to be smaller than it is, so a later node seems not to fit"
+            yield Hit(message, node, harm.operand, says=harm.error)
 
 
 @used_node_rule("noise-frozen-at-import", *RANDOM_OPS, effect=Effect.WRONG_OUTPUT)

@@ -69,9 +69,8 @@ def folding(graph: Graph) -> Folding:
         if node.op == "Constant" or (operands and needed.issuperset(operands)):
             found.known.update(node.results)
             found.sized.update(node.results)
-        elif node.op not in _NEVER_SIZED and found.sized.issuperset(operands):
-            if found.known.issuperset(sizing_inputs(node)):
-                found.sized.update(node.results)
+        elif found.sized.issuperset(operands) and found.known.issuperset(sizing_inputs(node)):
+            found.sized.update(() if node.op in _NEVER_SIZED else node.results)
     return found
 
 

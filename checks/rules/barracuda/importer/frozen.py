@@ -1,6 +1,6 @@
 """What follows from the importer taking every batch size to be 1."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from ....graph import Graph, Node, Value
@@ -14,7 +14,9 @@ class _State(Enum):
     REGROUPED = auto()
     """It has all its elements, but the batch went into the axis that was given as -1."""
     UNDERSTATED = auto()
-    """It is right, but the shape check before each run takes it for smaller."""
+    """It is right, but the shape check before each run takes it to have one row."""
+    NARROWED = auto()
+    """The same, for an axis of static size."""
     NUMBER = auto()
     """Its elements were computed from the batch size."""
 
@@ -24,6 +26,10 @@ class Harm:
     operand: Value | None
     error: str | None
     """Unity's message, or None if the result is silently wrong."""
+
+    @property
+    def is_from_batch(self) -> bool:
+        return self.operand is None or not self.operand.is_constant
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,12 @@ def _is_open(value: Value) -> bool:
     return not all(isinstance(size, int) for size in value.shape)
 
 
+def _compares_with_one(node: Node) -> bool:
+    """Such a test has the same result at every batch size that is traced, and another at import."""
+    constants = (value.constant for value in node.operands)
+    return node.op in ("Equal", "Greater") and any(array is not None and (array == 1).any() for array in constants)
+
+
 class _Tracker:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.known = graph, folding(graph).known
@@ -57,7 +69,7 @@ class _Tracker:
             if node in used and (taint := self._visit(node)):
                 self.taints.update(dict.fromkeys(node.results, taint))
         for value in self.graph.outputs:
-            if (taint := self.taints.get(value)) and taint.state is not _State.UNDERSTATED:
+            if (taint := self.taints.get(value)) and taint.state not in (_State.UNDERSTATED, _State.NARROWED):
                 self._harm(taint)
         return self.harms
 
@@ -74,11 +86,26 @@ class _Tracker:
         frozen = next((value for value in sizes if value in self.taints and not value.is_constant), None)
         if frozen is not None:
             return self._sized(node, frozen, tainted[0] if tainted else None)
+        if node.op == "Expand" and node.output not in self.known and (taint := self._expanded(node)):
+            return taint
         if not tainted:
             return None
-        if node.output in self.known:
-            return None if node.output.is_constant else min(tainted, key=lambda taint: taint.state is _State.NUMBER)
+        if node.results[0] in self.known:
+            is_healed = node.results[0].is_constant and not _compares_with_one(node)
+            return None if is_healed else min(tainted, key=lambda taint: taint.state is _State.NUMBER)
         return self._passed(node, data, tainted)
+
+    def _expanded(self, node: Node) -> _Taint | None:
+        """The shape check takes the target of an Expand for its result, also where it says 1 for "as it is"."""
+        target = node.input(1).constant
+        if target is None or len(target) > node.input().rank or (target == 1).all():
+            return None
+        padded = [1] * (node.input().rank - len(target)) + target.tolist()
+        missed = [size for size, stated in zip(node.input().shape, padded, strict=True) if stated == 1 != size]
+        if not missed:
+            return None
+        is_static = any(isinstance(size, int) for size in missed)
+        return _Taint(_State.NARROWED if is_static else _State.UNDERSTATED, node, node.input(1))
 
     def _sized(self, node: Node, size: Value, inherited: _Taint | None) -> _Taint | None:
         """A node whose size is frozen."""
@@ -110,14 +137,26 @@ class _Tracker:
                     kept = taint
                 elif node.op != "Reshape" or 0 in node.input(1).as_dims:
                     self._harm(taint, ASSERTION if node.op in ("Gemm", "MatMul") else None)
-            elif is_mixed and node.op not in ELEMENTWISE and node.op != "MatMul":
+            elif taint.state is _State.NARROWED:
+                kept = self._narrowed(node, data, taint) or kept
+            elif is_mixed and node.op not in ELEMENTWISE and node.op not in ("LSTM", "MatMul"):
                 if node.op == "Concat" or taint.state is _State.ONE_ROW:
                     self._harm(taint, OFF_AXIS if node.op == "Concat" else ASSERTION)
-            elif not is_mixed and _is_open(node.output):
+            elif not is_mixed and _is_open(node.results[0]):
                 kept = kept if kept and kept.state is _State.UNDERSTATED else taint
             elif not is_mixed and taint.state is _State.ONE_ROW and node.op in ("ReduceProd", "ReduceSum"):
                 self._harm(taint)
         return kept
+
+    def _narrowed(self, node: Node, data: list[Value], taint: _Taint) -> _Taint | None:
+        others = [value for value in data if value not in self.taints]
+        if node.op == "Reshape" or (node.op == "Concat" and others):
+            self._harm(taint, CANNOT_RESHAPE if node.op == "Reshape" else OFF_AXIS)
+        elif node.op in ELEMENTWISE or node.op in ("Concat", "Transpose"):
+            return None if any(value.shape == node.output.shape for value in others) else taint
+        elif _is_open(node.results[0]) and not any(map(_is_open, others)):
+            return replace(taint, state=_State.UNDERSTATED)
+        return None
 
     def _spans_no_axis(self, value: Value) -> bool:
         return value in self.taints or all(size == 1 for size in value.shape)

@@ -32,6 +32,8 @@ class Joins:
     """Reads that get a tensor permuted for another reader, with the node whose permutation was changed."""
     dangling: list[Node] = field(default_factory=list)
     """Nodes that were joined with the next permutation, while the last layer or an output still asks for that one."""
+    mismatched: list[Node] = field(default_factory=list)
+    """Nodes whose permutation has another length than the one that it is joined with."""
     spoiled_outputs: list[Value] = field(default_factory=list)
     """Outputs that get the permutation of their reader as well."""
 
@@ -41,6 +43,8 @@ class _Step:
     layer: Layer
     reads: list["_Read"]
     permutation: Permutation | None = None
+    rank: int = 0
+    """Above 4, the permutation is stored with eight entries instead of four."""
     is_output: bool = False
 
 
@@ -135,24 +139,34 @@ def _steps(graph: Graph, runtime: Runtime) -> list[_Step]:
 def _steps_of(layer: Layer, reads: list[_Read], channels_last: bool, runtime: Runtime) -> Iterator[_Step]:
     permutation = main_permutation(layer, channels_last, runtime)
     if layer.kind in ("Squeeze", "Transpose", "Unsqueeze"):
-        yield _Step(layer, reads, permutation)
+        yield _Step(layer, reads, permutation, max(layer.inputs[0].rank, layer.output.rank))
         return
+    is_wrapped = layer.kind == "Softmax" and not channels_last and _transposes_around(layer.node, runtime)
     for index, read in enumerate(reads):
         before = aligning(layer, read.value, channels_last, runtime)
         if is_known(read.value) and before and not (is_single(read.value) and read.value.rank > 1):
             continue  # a constant is permuted at import
         if layer.kind in ("Flatten", "Reshape") and index == 0 and not channels_last:
             before = to_onnx_order(read.value.rank)
+        if is_wrapped:
+            before = to_onnx_order(4)
         if before not in (None, SLOTS):
-            yield (step := _Step(layer, [read], before))
+            yield (step := _Step(layer, [read], before, read.value.rank))
             reads[index] = _Read(step, layer, read.value)
     yield (step := _Step(layer, reads))
     if layer.kind == "Reshape" and not channels_last:
         permutation = inverse(to_onnx_order(layer.output.rank))
+    if is_wrapped:
+        permutation = inverse(to_onnx_order(4))
     if permutation not in (None, SLOTS):
-        yield (step := _Step(layer, [_Read(step, layer, layer.output)], permutation))
+        yield (step := _Step(layer, [_Read(step, layer, layer.output)], permutation, layer.output.rank))
     if layer.kind == "Reduce" and layer.output.is_output:
         yield _Step(layer, [_Read(step, layer, layer.output)])
+
+
+def _transposes_around(softmax: Node, runtime: Runtime) -> bool:
+    axis = softmax.attribute("axis", 1)
+    return axis not in (1, 1 - softmax.input().rank) and runtime.has("softmax-spans-later-axes")
 
 
 def _join_once(steps: list[_Step], joins: Joins, runtime: Runtime) -> list[_Step] | None:
@@ -173,6 +187,8 @@ def _join_once(steps: list[_Step], joins: Joins, runtime: Runtime) -> list[_Step
         if first in gone or not _passes_for_unshared(first, second, reads, last, runtime):
             continue
         _join(first, second, reads, joins)
+        if (first.rank > 4) != (second.rank > 4) and runtime.has("transposes-joined-at-one-length"):
+            joins.mismatched.append((first if first.rank > 4 else second).layer.node)
         keeps_later_name = second.is_output and runtime.has("transposes-joined-up-to-outputs")
         lost = first if keeps_later_name else second
         if lost.is_output or (last is not second and any(read.source is lost for read in last.reads)):
