@@ -160,6 +160,7 @@ def test_a_node_that_need_not_run_is_not_written_out(body, rewrite, expanded):
         (graph("float[batch,6,6] x", 1, "y = Det(x)"), "up to size 5"),
         (graph("float[batch,6,1] x", 3, "y = DFT(x)", 17), "--allow-lossy"),
         (graph(TOKENS, 2, 'y = Einsum <equation = "ijk->iz"> (x)'), "does not fit"),
+        (graph(IMAGE, 4, "y = GroupNormalization <num_groups = 0> (x, w, w)", 21, w=(4,)), "does not accept"),
     ],
 )
 def test_refusals_give_their_reason(proto, reason, refusal):

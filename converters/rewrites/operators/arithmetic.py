@@ -51,7 +51,7 @@ def expand_bernoulli(node: Node, site: Site) -> Value:
 @rewrite(UNSUPPORTED, ops=["Mod"])
 def expand_mod(node: Node, site: Site) -> Value:
     """Write Mod as a - Floor(a / b) * b."""
-    a, b = (site.cast(value, "float32") for value in node.operands)
+    a, b = (site.cast(node.input(index), "float32") for index in range(2))
     if not node.attribute("fmod"):
         return site.cast(remainder(site, a, b), node.input().dtype)
     # Any finite number is its own remainder by infinity, where the formula would give 0 * inf.

@@ -46,8 +46,10 @@ def expand_attention(node: Node, site: Site) -> Replacement:
     return [merge_heads(site, result) if node.input().rank == 3 else result, key, value]
 
 
-def split_heads(build: Builder, x: Value, heads: int) -> Value:
+def split_heads(build: Builder, x: Value, heads: int | None) -> Value:
     """[batch, tokens, heads * size] to [batch, heads, tokens, size]."""
+    if not heads or x.size(2) % heads:
+        raise Declined("its number of heads does not fit its operands")
     return build.transpose(reshape_to(build, x, [*x.shape[:2], heads, x.size(2) // heads]), [0, 2, 1, 3])
 
 

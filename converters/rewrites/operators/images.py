@@ -22,6 +22,8 @@ from .einsum import einsum
 def expand_lp_pool(node: Node, site: Site) -> Value:
     """Write an Lp pool as the root of a sum of powers."""
     x, power = node.input(), node.attribute("p", 2)
+    if power < 1:
+        raise Declined(f"there is no norm with p = {power}")
     powers = site.op("Mul", x, x) if power == 2 else site.op("Pow", site.op("Abs", x), power)
     if node.op == "GlobalLpPool":
         total = reduced(site, "ReduceSum", powers, range(2, x.rank))
@@ -71,7 +73,7 @@ def expand_col2im(node: Node, site: Site) -> Value:
     for tap, offsets in enumerate(itertools.product(*map(range, block))):
         sources = np.full(padded, taps * count)  # the column of zeros
         reached = (np.arange(blocks[axis]) * strides[axis] + offsets[axis] * dilations[axis] for axis in range(rank))
-        sources[np.ix_(*reached)] = tap * count + np.arange(count).reshape(blocks)
+        sources[np.ix_(*reached)] = tap * count + np.arange(count).reshape(blocks.tolist())
         layers.append(site.gather(columns, sources[inside].ravel(), 2))
     total = functools.reduce(functools.partial(site.op, "Add"), layers)
     return reshape_to(site, total, [*columns.shape[:2], *image])

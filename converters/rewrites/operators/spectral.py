@@ -65,6 +65,6 @@ def _transformed(build: Builder, x: Value, size: int, onesided: bool, inverse: b
     turns = np.outer(np.arange(bins), np.arange(samples)) / size
     waves = np.exp(2j * np.pi * turns) / size if inverse else np.exp(-2j * np.pi * turns)
     by_part = np.stack([waves, 1j * waves][: x.size(-1)], axis=-1)
-    matrix = np.stack([by_part.real, by_part.imag], axis=1).reshape(2 * bins, -1)
+    matrix = np.stack([np.real(by_part), np.imag(by_part)], axis=1).reshape(2 * bins, -1)
     rows = reshape_to(build, part(build, x, x.rank - 2, 0, samples), [product(x.shape[:-2]), matrix.shape[1]])
     return reshape_to(build, dense(build, rows, build.constant(matrix, x.dtype)), [*x.shape[:-2], bins, 2])
