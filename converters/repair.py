@@ -114,6 +114,12 @@ class _Round:
             except (Declined, Unknown) as refusal:
                 self._note(hit, refusal)
                 continue
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+                # Rewrites are written for valid nodes. On one of those, this is a bug.
+                if (failure := self.graph.traces[0].failures.get(node)) is None:
+                    raise
+                self._note(hit, Declined(f"ONNX does not accept this {node.op}: {failure}"))
+                continue
             if _rebuilds(node, site):
                 continue
             self.splice.replace(node, site, replacement)
