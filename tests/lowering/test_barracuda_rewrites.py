@@ -171,7 +171,7 @@ def test_rewrite_keeps_the_values(rewrite, target, original):
 
 
 REFUSALS = {
-    "computed at run time": graph(f"{IMAGE}, float[2, 4, 1, 1] w", "y = Conv(x, w)"),
+    "computed at run time": graph(f"{IMAGE}, int64[1] axes", "y = ReduceSum(x, axes)", 13),
     "no empty tensors": graph(ROWS, "y = Slice(x, two, two, axes)", two=[2], axes=[1]),
     "pin it with --input-shape": graph(ROWS, f"{BATCH}; y = Range(first, n, one)", output="int64", first=0, one=1),
     "--allow-lossy": graph("float[b, 1, 6] x", "y = Squeeze(x)"),

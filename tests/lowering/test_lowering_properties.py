@@ -11,6 +11,7 @@ from mlcheck.checks.rules import Hit
 from mlcheck.converters.rewrites import Job, Site
 from mlcheck.converters.rewrites.barracuda import convolution, indexing, ranks, resize
 from mlcheck.converters.splice import Splice
+from onnx import TensorProto, helper
 from support import inputs_for, model, run
 
 quickly = settings(derandomize=True, max_examples=30, deadline=None, database=None)
@@ -108,9 +109,14 @@ def test_resize_samples_the_same_positions(mode, positions, scales):
     st.lists(st.integers(1, 3), min_size=2, max_size=2),
     st.lists(st.integers(0, 2), min_size=4, max_size=4),
     st.integers(1, 2),
+    st.booleans(),
 )
-def test_convolutions_are_the_same(op, groups, strides, pads, dilation):
+def test_convolutions_are_the_same(op, groups, strides, pads, dilation, is_stored):
     body = f"y = {op}<group={groups}, strides={strides}, pads={pads}, dilations=[{dilation}, 1]>(x, w, c)"
     weights = (8, 4 // groups, 3, 2) if op == "Conv" else (4, 8 // groups, 3, 2)
     rewrite = convolution.plain_conv if op == "Conv" else convolution.conv_transpose_by_conv
-    assert_rewrite_is_exact(rewrite, graph([4, 6, 7], body, w=weights, c=(8,)))
+    original = graph([4, 6, 7], body, c=(8,), w=weights)
+    if not is_stored:
+        del original.graph.initializer[-1]
+        original.graph.input.append(helper.make_tensor_value_info("w", TensorProto.FLOAT, weights))
+    assert_rewrite_is_exact(rewrite, original)

@@ -1,12 +1,14 @@
 """Convolutions with stored weights, equal strides, explicit padding, and one group or one for each channel."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ....checks.graph import Node, Value
 from ....checks.rules.common.windows import auto_pad, padded_windows, pads_of, windows
-from ...portable import literal
+from ...portable import is_fixed, literal, reshape_to
 from .. import Declined, Site, rewrite
 from . import safe
 
@@ -40,6 +42,7 @@ def plain_conv(node: Node, site: Site) -> Value:
     "parameter-not-literal",
     "window-axes-swapped",
     "window-rank-unsupported",
+    "weights-not-literal",
     ops=["ConvTranspose"],
 )
 def conv_transpose_by_conv(node: Node, site: Site) -> Value:
@@ -52,21 +55,24 @@ def conv_transpose_by_conv(node: Node, site: Site) -> Value:
         sources, gaps = np.divmod(positions, window.stride)
         is_filled = (gaps == 0) & (sources >= 0) & (sources < x.size(axis))
         x = site.op("Mul", site.gather(x, sources * is_filled, axis), safe.along(site, is_filled, axis, x))
-    weights = node.input(1).array
-    by_group = weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2)
-    flipped = np.flip(by_group.reshape(-1, *by_group.shape[2:]), tuple(range(2, weights.ndim)))
+    channels, per_group, *kernel = node.input(1).static_shape
+    taps = math.prod(kernel)
+    by_group = reshape_to(site, node.input(1), [groups, channels // groups, per_group, taps])
+    flipped = site.gather(site.transpose(by_group, [0, 2, 1, 3]), np.arange(taps)[::-1], 3)
+    weights = reshape_to(site, flipped, [groups * per_group, channels // groups, *kernel])
     plain = {"strides": [1] * len(spatial), "pads": [0] * 2 * len(spatial)}
-    return _convolve(site, node, safe.barrier(site, x), site.constant(flipped), **plain)
+    return _convolve(site, node, safe.barrier(site, x), weights, **plain)
 
 
 def _convolve(site: Site, node: Node, x: Value, weights: Value, **geometry: list[int]) -> Value:
     """Conv with the groups, dilations and bias of `node`."""
-    if weights.constant is None:
-        raise Declined("Barracuda has no convolution whose weights are computed at run time")
     groups, bias, (outputs, inputs, *kernel) = node.attribute("group", 1), node.optional_input(2), weights.static_shape
     attributes = {"kernel_shape": kernel, "dilations": node.attribute("dilations"), **geometry}
-    stored = None if bias is None else bias.constant
-    if groups == 1:
+    is_stored = is_fixed(weights)
+    stored = bias.array if is_stored and bias is not None and is_fixed(bias) else None
+    if not is_stored:
+        result = _multiply_patches(site, x, weights, groups, attributes)
+    elif groups == 1:
         result = site.op("Conv", x, weights, stored, **attributes)
     elif inputs == 1 and len(kernel) <= 2:
         repeated = safe.take(site, x, np.arange(groups).repeat(outputs // groups), 1)
@@ -81,3 +87,20 @@ def _convolve(site: Site, node: Node, x: Value, weights: Value, **geometry: list
     if bias is None or stored is not None:
         return result
     return site.op("Add", result, safe.reshape(site, bias, [1, outputs, *[1] * len(kernel)]))
+
+
+def _multiply_patches(site: Site, x: Value, weights: Value, groups: int, attributes: dict[str, Any]) -> Value:
+    """A convolution whose weights are computed at run time, as a MatMul with the gathered patches."""
+    (outputs, inputs, *kernel), batch, pads = weights.static_shape, x.dim(0), attributes["pads"]
+    if any(pads):
+        x = site.pad(x, [0, 0, *pads[: len(kernel)], 0, 0, *pads[len(kernel) :]])
+    sizes, dilations = [x.size(axis) for axis in range(2, x.rank)], attributes["dilations"] or [1] * len(kernel)
+    spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
+    all_patches = sliding_window_view(np.arange(math.prod(sizes)).reshape(sizes), tuple(spans))
+    patches = all_patches[tuple(slice(None, None, step) for step in (*attributes["strides"], *dilations))]
+    spatial = patches.shape[: len(kernel)]
+    indices = patches.reshape(math.prod(spatial), -1).T.ravel()
+    gathered = site.gather(safe.reshape(site, x, [batch, groups * inputs, math.prod(sizes)]), indices, 2)
+    columns = safe.reshape(site, gathered, [batch, groups, inputs * math.prod(kernel), math.prod(spatial)])
+    rows = safe.reshape(site, weights, [1, groups, outputs // groups, inputs * math.prod(kernel)])
+    return safe.reshape(site, site.op("MatMul", rows, columns), [batch, outputs, *spatial])
