@@ -54,6 +54,8 @@ class Hierarchy:
     """Only those that may matter to an agent."""
     owners: dict[int, int] = field(default_factory=dict)
     """The GameObject that a Transform or a stand-in belongs to."""
+    closed: list[int] = field(default_factory=list)
+    """The objects that stand for an imported mesh or a missing prefab."""
 
     @property
     def size(self) -> int:
@@ -122,6 +124,8 @@ class _Expansion:
         """For each instance: the id in this file of an object, by its id in the source."""
         self._fathers: dict[int, int] = {}
         """The parent Transform of each GameObject, whose owner may be further down the file."""
+        self._anchors: set[int] = set()
+        """The ids to which this file attaches a component or a child."""
 
         instances = []
         for document in split_documents(read_text(path), path):
@@ -133,6 +137,8 @@ class _Expansion:
                 self._add_document(document)
             elif source_guid(document):
                 instances.append(document)
+        self._anchors.update(self._fathers.values(), (instance.link("m_TransformParent") for instance in instances))
+        self._anchors.update(component.owner for component in self.hierarchy.components.values())
         self._add_instances(instances)
         self._link()
 
@@ -174,6 +180,7 @@ class _Expansion:
         root = next((fields for fields in overrides if "m_Name" in fields), Fields())
         self.hierarchy.objects[key] = GameObject(root.text("m_Name"), NO_OBJECT, root.text("m_IsActive") != "0")
         self.hierarchy.owners.update(dict.fromkeys(stand_ins.values(), key))
+        self.hierarchy.closed.append(key)
         self._fathers[key] = instance.link("m_TransformParent")
         if is_missing:
             script = Script(f"the missing prefab {source_guid(instance)[:8]}", Role.OPAQUE)
@@ -211,11 +218,20 @@ class _Expansion:
                 hierarchy.components[outer(key)] = Component(
                     component.script, outer(component.owner), values, component.place, instance.place
                 )
-        # What the source never names is inside one of its closed instances. Which one is not saved: take the root.
-        root = next((key for key, game_object in source.objects.items() if not game_object.parent), NO_OBJECT)
-        for inner, key in stand_ins.items():
-            if inner not in source.objects and inner not in source.owners and inner not in source.components:
-                hierarchy.owners[key] = outer(root)
+        closed = [outer(key) for key in source.closed if key not in removed]
+        hierarchy.closed += closed
+        named = (source.objects, source.owners, source.components)
+        strays = [key for inner, key in stand_ins.items() if not any(inner in table for table in named)]
+        if closed and not self._anchors.isdisjoint(strays):
+            self._place_strays(instance, strays, closed)
+
+    def _place_strays(self, instance: Document, strays: list[int], closed: list[int]) -> None:
+        """Stand-ins that the source never names point into one of its closed instances, but not plainly into which."""
+        self.hierarchy.owners.update(dict.fromkeys(strays, closed[0]))
+        if len(closed) > 1:
+            script = Script("what is attached inside a nested mesh", Role.RESIZES)
+            for key in closed:
+                self.hierarchy.components[key] = Component(script, key, Fields(), instance.place, instance.place)
 
     def _link(self) -> None:
         objects, owners, components = self.hierarchy.objects, self.hierarchy.owners, self.hierarchy.components

@@ -87,6 +87,21 @@ def test_an_agent_can_be_built_on_an_imported_mesh(project):
     assert (agent["name"], agent["verdict"]) == ("Robot", "match")
 
 
+@pytest.mark.parametrize(("has_scenery", "verdict"), [(False, "match"), (True, "unknown")])
+def test_a_sensor_on_a_bone_of_a_nested_mesh_is_never_a_mismatch(project, has_scenery, verdict):
+    project.model(policy((9,), (4,)))
+    project.imported("Assets/Robot.fbx", b"mesh")
+    prefab = project.asset(WALKER)
+    area = prefab.game_object("Area")
+    prefab.behavior(agent := prefab.game_object("Agent", area))
+    if has_scenery:
+        prefab.instance("Assets/Robot.fbx", parent=area)
+    bone = prefab.instance("Assets/Robot.fbx", parent=agent) ^ 100
+    scene = project.asset()
+    scene.rays(scene.stand_in(scene.instance(WALKER), WALKER, bone))
+    assert verdicts_in(project.check()) == [verdict]
+
+
 def test_a_missing_prefab_under_an_agent_may_hold_the_sensor(project):
     project.model(policy((9,), (4,)))
     scene = project.asset()
