@@ -171,6 +171,8 @@ class Trace:
         model = self._model_of(node)
         if node.op == "Concat":  # Exporters wrote negative axes before opset 11 allowed them.
             model.opset_import[0].CopyFrom(onnx.helper.make_opsetid("", 13))
+        elif node.op in ("Squeeze", "Unsqueeze") and self.graph.opset < 11:  # The same.
+            model.opset_import[0].CopyFrom(onnx.helper.make_opsetid("", 11))
         elif node.op == "If" and node.optional_input(0) in known and known[node.input()].size == 1:
             _keep_branch(model.graph.node[0], "then_branch" if known[node.input()].item() else "else_branch")
         for value in sources:
