@@ -74,7 +74,7 @@ def prelu_slopes_misapplied(node: Node, runtime: Runtime) -> Iterator[Hit]:
     Compute `Relu(x) - slope * Relu(-x)`.
     """
     source, slopes = node.input(0), node.input(1)
-    if is_single(slopes) or slopes.shape == source.shape or (slopes.rank == source.rank == 2 and slopes.shape[0] == 1):
+    if is_single(slopes) or slopes.shape == source.shape:
         return
     if (values := slopes.constant) is None or values.min() != values.max():
         yield Hit("PRelu has more than one slope", node, slopes)

@@ -73,14 +73,14 @@ def constant_rank_lost(node: Node, runtime: Runtime) -> Iterator[Hit]:
     if not is_known(node.output) or not _read_at_run_time(node):
         return
     sizes = [size if isinstance(size, int) else 1 for size in node.output.shape]
-    if set(sizes) <= {1} or len(sizes) < 2:
+    if set(sizes) <= {1}:
         return
     if node.op != "ConstantOfShape":
         is_lost = 1 in sizes and not node.output.is_output and not _survives_counted_rank(node.output, sizes, runtime)
     elif is_literal(node.input()):
         is_lost = runtime.has("literal-fill-has-no-rank") and not _survives_without_rank(node.output)
     else:
-        is_lost = runtime.has("folded-fill-has-rank-1") and not node.output.is_output
+        is_lost = len(sizes) > 1 and not node.output.is_output and runtime.has("folded-fill-has-rank-1")
     if is_lost:
         yield Hit(f"the constant that this {node.op} is folded into gets the wrong rank", node)
 

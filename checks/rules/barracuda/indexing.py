@@ -33,7 +33,7 @@ def gather_indices_flattened(node: Node, runtime: Runtime) -> Iterator[Hit]:
     Flatten the indices, and reshape the result.
     """
     data, indices = node.input(0), node.input(1)
-    if indices.rank < 2 or is_known(node.output):
+    if indices.rank < 2 or is_known(node.output) or _is_flattened_column(node, indices):
         return
     is_lookup = data.rank <= 2 and indices.rank == 2 and node.attribute("axis", 0) == 0 and not is_literal(indices)
     if not is_lookup or not runtime.has("gather-restores-index-axes"):
@@ -97,18 +97,28 @@ def expand_misapplied(node: Node, runtime: Runtime) -> Iterator[Hit]:
     source, target = node.input(), node.input(1).as_dims
     is_folded = is_known(node.output) and not node.output.is_output
     if not runtime.has("expand-broadcasts"):
-        is_plain = source.rank == len(target) != 3 and target == node.output.shape and not is_literal(node.input(1))
-        if not is_plain or not all(isinstance(size, int) for size in source.shape):
+        if not _is_plain_expand(node, is_folded):
             yield Hit("Expand needs a static input, and a computed shape that lists every size of its result", node)
+    elif len(target) - max(source.rank, 1) > 1:
+        yield Hit("Expand cannot add two axes at once", node, effect=Effect.IMPORT_ERROR)
     elif is_folded:
         return
     elif len(target) > source.rank:
         if node.output.shape != (1,) * (len(target) - source.rank) + source.shape:
             yield Hit("an Expand that raises the rank repeats nothing", node)
-    elif source.rank == 3 and any(size != 1 for size in target[-1:]) and runtime.has("expand-swaps-rank-3"):
+    elif source.rank == 3 and target[-1:] != (1,) and runtime.has("expand-swaps-rank-3"):
         yield Hit("Expand to a shape of rank 3 mixes up the last two axes", node)
-    elif source.rank - len(target) > 1 and any(size != 1 for size in target):
+    elif source.rank - len(target) > 1 and set(target) != {1}:
         yield Hit("Expand lines up a much shorter shape with the wrong axes", node)
+
+
+def _is_plain_expand(node: Node, is_folded: bool) -> bool:
+    """What a release can do that takes the target for the whole shape of the result."""
+    source, target = node.input(), node.input(1).as_dims
+    if is_literal(node.input(1)):
+        return is_folded and source.rank == len(target)
+    is_static = all(isinstance(size, int) for size in source.shape)
+    return is_static and source.rank == len(target) != 3 and target == node.output.shape
 
 
 @used_node_rule("where-shaped-by-condition", "Where", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
@@ -164,14 +174,22 @@ def onehot_form_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("OneHot ignores its axis", node)
     elif values is not None and (values % 1).any():
         yield Hit("OneHot cuts the fractions off its values", node)
-    elif indices.rank > 3 or (
-        indices.rank > 1 and _passes_for_other_rank(indices) and not runtime.has("onehot-knows-rank")
-    ):
+    elif indices.rank > 3 or (_passes_for_other_rank(node) and not runtime.has("onehot-knows-rank")):
         yield Hit(f"OneHot misplaces the axes of these indices of rank {indices.rank}", node, indices)
 
 
-def _passes_for_other_rank(indices: Value) -> bool:
-    return indices.rank == 3 or indices.shape[1] == 1
+def _passes_for_other_rank(onehot: Node) -> bool:
+    indices = onehot.input()
+    return indices.rank == 3 or (indices.shape[1:] == (1,) and not _is_flattened_column(onehot, indices))
+
+
+def _is_flattened_column(node: Node, indices: Value) -> bool:
+    """With one index per row the result has a misplaced axis of size 1, which a Reshape does not notice."""
+    if indices.shape[1:] != (1,) or node.output.rank != 3 or is_literal(indices):
+        return False
+    results = [node.output, *(reader.output for reader in node.output.readers if reader.op == "Cast")]
+    users = {reader.op for value in results for reader in value.readers}
+    return users <= {"Cast", "Flatten", "Reshape"} and not any(value.is_output for value in results)
 
 
 @used_node_rule("tile-axes-swapped", "Tile", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])

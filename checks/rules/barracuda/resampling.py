@@ -14,7 +14,7 @@ from .importer.folding import is_known, is_literal, sizing_inputs
 def pad_images_only(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Pad works on the height and width of an image.
 
-    The batch is never padded, and the channels only in newer releases and with a constant. Older releases also
+    The batch is never padded, and the channels only in newer releases. Older releases also
     ignore a value that is given as an input, and the oldest ignores the pads input too. None knows `axes` or `wrap`.
 
     Concatenate with a constant instead.
@@ -32,7 +32,7 @@ def pad_images_only(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit(f"Pad does not work on rank {rank}", node, effect=Effect.RUN_ERROR)
     elif pads[0] or pads[rank]:
         yield Hit("Pad ignores the batch axis", node)
-    elif (pads[1] or pads[rank + 1]) and (mode != "constant" or not runtime.has("pads-any-axis")):
+    elif (pads[1] or pads[rank + 1]) and not runtime.has("pads-any-axis"):
         yield Hit("Pad ignores the channel axis", node)
     elif mode != "constant" and min(pads) < 0 and not runtime.has("pads-any-axis"):
         yield Hit(f"Pad cannot crop in the mode '{mode}'", node)

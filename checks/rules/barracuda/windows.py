@@ -157,9 +157,13 @@ def conv_column_in_padding(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Pad with a node of its own, or crop the kernel.
     """
-    width = node.output.dim(-1)
-    if not isinstance(width, int) or node.attribute("group", 1) > 1 or node.output.rank > 4:
-        return
-    window = windows(node)[-1]
-    if (width - 1) * window.stride + (window.stride == 1) < window.before:
+    if has_column_in_padding(node):
         yield Hit("the first column of this Conv's kernel lies in the padding for every output", node)
+
+
+def has_column_in_padding(conv: Node) -> bool:
+    width = conv.output.dim(-1)
+    if not isinstance(width, int) or conv.attribute("group", 1) > 1 or conv.output.rank > 4:
+        return False
+    window = windows(conv)[-1]
+    return (width - 1) * window.stride + (window.stride == 1) < window.before

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ....checks.graph import Node, Value
+from ....checks.rules.barracuda.windows import has_column_in_padding
 from ....checks.rules.common.windows import auto_pad, padded_windows, pads_of, windows
 from ...portable import is_fixed, literal, reshape_to
 from .. import Declined, Site, rewrite
@@ -14,6 +15,7 @@ from . import safe
 
 
 @rewrite(
+    "conv-column-in-padding",
     "conv-groups-unsupported",
     "parameter-not-literal",
     "same-padding-from-width",
@@ -28,7 +30,8 @@ def plain_conv(node: Node, site: Site) -> Value:
     stride, pads = math.gcd(*(window.stride for window in spatial)), pads_of(spatial)
     is_depthwise = node.attribute("group", 1) > 1 and node.input(1).size(1) == 1
     top = spatial[0].before if len(spatial) > 1 else 0
-    if is_depthwise and top != spatial[-1].before:  # The depthwise kernel uses the top padding on the left too.
+    mixes_pads = is_depthwise and top != spatial[-1].before  # That kernel uses the top padding on the left too.
+    if mixes_pads or has_column_in_padding(node):
         x, pads = site.pad(x, [0, 0, *pads[: len(spatial)], 0, 0, *pads[len(spatial) :]]), [0] * len(pads)
     result = _convolve(site, node, x, literal(site, node.input(1)), strides=[stride] * len(spatial), pads=pads)
     for axis, window in enumerate(spatial, start=2):

@@ -24,7 +24,13 @@ from .reductions import REDUCTIONS, softmax_axes
 _VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 
 
-@model_rewrite("rank-too-high", "broadcast-misaligned", "matmul-operand-shapes", "reduce-drops-wrong-axes")
+@model_rewrite(
+    "rank-too-high",
+    "transposes-of-mixed-rank",
+    "broadcast-misaligned",
+    "matmul-operand-shapes",
+    "reduce-drops-wrong-axes",
+)
 def merge_axes(graph: Graph, job: Job) -> onnx.ModelProto:
     """Compute tensors of rank 5 and more with their neighbouring axes merged."""
     splice, stand_ins, has_gained = Splice(graph), {}, False

@@ -14,6 +14,9 @@ from .broadcast import Sources, add_zeros, broadcast, live_zeros
     "flatten-axis-ignored",
     "layout-guessed-wrongly",
     "matmul-rank-misjudged",
+    "flatten-skipped",
+    "size-misjudged-at-import",
+    "squeeze-above-rank-5",
     "squeeze-axes-misread",
     "squeeze-axes-not-attribute",
     "empty-constant",
@@ -51,7 +54,7 @@ def spell_out_transpose(node: Node, site: Site) -> Value:
     return safe.transpose(site, x, node.attribute("perm") or range(x.rank)[::-1])
 
 
-@rewrite("expand-misapplied", "matmul-rank-misjudged", ops=["Expand"])
+@rewrite("expand-misapplied", "expand-size-understated", "matmul-rank-misjudged", ops=["Expand"])
 def expand_by_adding_zeros(node: Node, site: Site) -> Value:
     """Write Expand as the addition of zeros that have the wanted shape."""
     x, target = with_rank(site, node.input(), node.output.rank), node.input(1).as_dims
@@ -71,7 +74,7 @@ def fill_by_adding_zeros(node: Node, site: Site) -> Value:
     return broadcast(site, site.constant(np.full(static, fill.item(), fill.dtype)), node.output.shape, Sources(node))
 
 
-@rewrite("batch-frozen-in-shape", ops=["Tile"])
+@rewrite("batch-frozen-in-shape", "tile-axes-swapped", ops=["Tile"])
 def tile_by_adding_zeros(node: Node, site: Site) -> Value:
     """Write Tile as a Concat of copies, or by adding zeros where an axis of size 1 or the batch is involved."""
     x = node.input()

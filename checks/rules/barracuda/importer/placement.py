@@ -13,8 +13,8 @@ from .folding import BROADCASTS, ELEMENTWISE, is_known, is_single
 from .guess import guess_layout
 from .layer import Layer
 from .network import network
-from .slots import SLOTS, Placement, is_in_order, permuted, placed, slots_for, to_onnx_order, usual_placement
-from .transposes import aligning, join_transposes, main_permutation, reduced_axes
+from .slots import SLOTS, Placement, is_in_order, permuted, placed, slots_for, usual_placement
+from .transposes import aligning, flattening, join_transposes, main_permutation, reduced_axes
 
 _ALWAYS_CHANNELS_FIRST = frozenset(
     {"AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "DepthToSpace", "DepthwiseConv", "LRN", "LSTM"}
@@ -172,11 +172,11 @@ class _Follower:
             and not layer.output.is_output
             and self.runtime.has("flatten-skipped")
         ):
-            return _skipped(layer, permuted(inputs[0], to_onnx_order(layer.inputs[0].rank)))
+            return _skipped(layer, permuted(inputs[0], flattening(layer)))
         if layer.kind == "Flatten" and is_last:
             return _skipped(layer, inputs[0])
         if layer.kind in ("Flatten", "Reshape"):
-            order = SLOTS if is_last else to_onnx_order(layer.inputs[0].rank)
+            order = SLOTS if is_last else flattening(layer)
             return usual if is_in_order(inputs[0], order) else None
         permutation = main_permutation(layer, is_last, self.runtime) or SLOTS
         if layer.kind in ("Squeeze", "Transpose", "Unsqueeze"):

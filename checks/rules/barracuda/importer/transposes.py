@@ -73,6 +73,12 @@ def main_permutation(layer: Layer, channels_last: bool, runtime: Runtime) -> Per
     return None
 
 
+def flattening(layer: Layer) -> Permutation:
+    """What a Reshape or Flatten does to its input first. Flatten knows no rank above 4."""
+    rank = layer.inputs[0].rank
+    return to_onnx_order(min(rank, 4) if layer.kind == "Flatten" else rank)
+
+
 def reduced_axes(node: Node) -> list[int]:
     """The axes that ONNX reduces, in rising order."""
     rank = node.input().rank
@@ -147,7 +153,7 @@ def _steps_of(layer: Layer, reads: list[_Read], channels_last: bool, runtime: Ru
         if is_known(read.value) and before and not (is_single(read.value) and read.value.rank > 1):
             continue  # a constant is permuted at import
         if layer.kind in ("Flatten", "Reshape") and index == 0 and not channels_last:
-            before = to_onnx_order(read.value.rank)
+            before = flattening(layer)
         if is_wrapped:
             before = to_onnx_order(4)
         if before not in (None, SLOTS):
