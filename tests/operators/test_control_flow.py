@@ -39,10 +39,10 @@ def test_only_the_branch_that_is_taken_remains(expanded):
     assert operators(expanded(proto)) == ["Tanh"]
 
 
-def test_a_test_for_a_batch_of_one_is_not_taken_for_a_constant(expanded, refusal):
+@pytest.mark.parametrize("target", ["sentis-2.1.3", "barracuda-3.0.0"])
+def test_a_test_for_a_batch_of_one_is_not_taken_for_a_constant(target, expanded):
     proto = branching(X, "s = Shape(x) d = Gather(s, zero) c = Equal(d, one)", zero=0, one=1)
-    assert "Where" in operators(expanded(proto, "sentis-2.1.3"))
-    assert "--input-shape" in refusal(proto, "barracuda-3.0.0")
+    assert "Where" in operators(expanded(proto, target))
 
 
 @pytest.mark.parametrize("condition", [True, False])

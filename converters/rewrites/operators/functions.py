@@ -33,6 +33,8 @@ def inline_functions(graph: Graph, job: Job) -> onnx.ModelProto:
 @rewrite(UNSUPPORTED, fallback=True)
 def expand_onnx_definition(node: Node, site: Site) -> Replacement:
     """Replace an operator with the nodes that ONNX defines it by."""
+    if failure := site.graph.traces[0].failures.get(node):
+        raise Declined(f"ONNX does not accept this {node.op}: {failure}")
     try:
         schema = defs.get_schema(node.op, site.graph.opsets.get(node.domain, 0), node.domain)
     except defs.SchemaError:
