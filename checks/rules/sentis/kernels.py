@@ -117,8 +117,8 @@ def gelu_approximation_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("Gelu is computed exactly, not with tanh: the difference is below 0.0005", node)
 
 
-@node_rule("relu-of-infinite-mask", "LeakyRelu", "Relu", effect=Effect.WRONG_OUTPUT, severity=Severity.WARNING)
-def relu_of_infinite_mask(node: Node, runtime: Runtime) -> Iterator[Hit]:
+@node_rule("relu-of-infinity", "LeakyRelu", "Relu", effect=Effect.WRONG_OUTPUT, severity=Severity.WARNING)
+def relu_of_infinity(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Relu of minus infinity is NaN.
 
     The kernel adds x to its absolute value. This rule reports a Relu whose input is masked with an infinite constant.

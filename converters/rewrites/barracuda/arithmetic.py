@@ -33,7 +33,7 @@ def equalise_ranks(node: Node, site: Site) -> list[Value | None]:
     return site.copy(node, [with_rank(site, operand, rank) for operand in node.operands])
 
 
-@rewrite("optional-input-required", "single-operand", ops=["Min", "Max", "Mean", "Sum"])
+@rewrite("optional-input-required", "single-operand", "single-operand-mishandled", ops=["Min", "Max", "Mean", "Sum"])
 def drop_single_operand_node(node: Node, site: Site) -> Value:
     """Remove a Min, Max, Mean or Sum of one input."""
     if len(node.operands) > 1:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ....checks.graph import Node, Value
 from ....checks.rules.common.windows import Window, padded_windows, pads_of
+from ...portable import positions
 from .. import Declined, Site, rewrite
 
 
@@ -39,13 +40,9 @@ def pool_shifted_slices(node: Node, site: Site) -> Value:
     x = node.input()
     for axis, (window, overhang) in enumerate(zip(padded_windows(node), _overhangs(node), strict=True), start=2):
         size = x.size(axis)
-        last_start = size + window.after + overhang - window.span
-        starts = np.arange(-window.before, last_start + 1, window.stride)
-        taps = starts + window.dilation * np.arange(window.kernel)[:, None]
+        taps = _taps(size, window, overhang)
         inside = (taps >= 0) & (taps < size)
-        # A tap that falls outside takes the place of one that does not: that leaves a maximum unchanged.
-        stand_ins = taps[inside.argmax(axis=0), np.arange(len(starts))].clip(0, size - 1)
-        parts = [site.gather(x, row, axis) for row in np.where(inside, taps, stand_ins)]
+        parts = [site.gather(x, row, axis) for row in _inside(taps, size)]
         if node.op == "MaxPool":
             x = functools.reduce(functools.partial(site.op, "Max"), parts)
             continue
@@ -59,23 +56,32 @@ def pool_shifted_slices(node: Node, site: Site) -> Value:
 @rewrite("secondary-output", ops=["MaxPool"])
 def compute_pool_indices(node: Node, site: Site) -> list[Value]:
     """Find the indices of a MaxPool with ArgMax over each window."""
-    x, shape = node.input(), node.input().static_shape
-    positions = np.arange(math.prod(shape[2:])).reshape(shape[2:])
-    taps = []
-    for size, window, overhang in zip(shape[2:], padded_windows(node), _overhangs(node), strict=True):
-        starts = np.arange(-window.before, size + window.after + overhang - window.span + 1, window.stride)
-        rows = starts + window.dilation * np.arange(window.kernel)[:, None]
-        inside = (rows >= 0) & (rows < size)
-        taps.append(np.where(inside, rows, rows[inside.argmax(axis=0), np.arange(len(starts))]))
-    cells = np.stack([positions[np.ix_(*rows)] for rows in itertools.product(*taps)])
-    candidates = site.gather(site.reshape(x, [*shape[:2], -1]), cells, axis=2)
+    x = node.input()
+    sizes = [x.size(axis) for axis in range(2, x.rank)]
+    pixels = np.arange(math.prod(sizes)).reshape(sizes)
+    axes = zip(sizes, padded_windows(node), _overhangs(node), strict=True)
+    taps = [_inside(_taps(*along_axis), along_axis[0]) for along_axis in axes]
+    cells = np.stack([pixels[np.ix_(*rows)] for rows in itertools.product(*taps)])
+    candidates = site.gather(site.reshape(x, [0, 0, -1]), cells, axis=2)
     best = site.op("ArgMax", candidates, axis=2, keepdims=0)
     if node.attribute("storage_order"):
-        cells = positions.reshape(positions.shape[::-1]).T.ravel()[cells]
+        cells = pixels.reshape(pixels.shape[::-1]).T.ravel()[cells]
     slots = site.op("Add", site.op("Mul", best, cells[0].size), np.arange(cells[0].size).reshape(cells.shape[1:]))
-    planes = positions.size * np.arange(shape[0] * shape[1]).reshape(*shape[:2], *[1] * positions.ndim)
-    indices = site.op("Add", site.gather(site.ints(cells.ravel()), slots, axis=0), planes)
+    planes = site.op("Add", site.op("Mul", positions(site, x, 0), x.size(1)), positions(site, x, 1))
+    indices = site.op("Add", site.gather(site.ints(cells.ravel()), slots, axis=0), site.op("Mul", planes, pixels.size))
     return [site.reduce("ReduceMax", candidates, [2], keepdims=False), indices]
+
+
+def _taps(size: int, window: Window, overhang: int) -> np.ndarray:
+    """The position that each tap of each window reads, as [tap, window]."""
+    starts = np.arange(-window.before, size + window.after + overhang - window.span + 1, window.stride)
+    return starts + window.dilation * np.arange(window.kernel)[:, None]
+
+
+def _inside(taps: np.ndarray, size: int) -> np.ndarray:
+    """A tap that falls outside takes the place of the first that does not, which leaves a maximum unchanged."""
+    inside = (taps >= 0) & (taps < size)
+    return np.where(inside, taps, taps[inside.argmax(axis=0), np.arange(taps.shape[1])]).clip(0, size - 1)
 
 
 def _overhangs(node: Node) -> list[int]:

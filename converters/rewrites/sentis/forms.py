@@ -32,12 +32,6 @@ def name_lstm_outputs(node: Node, site: Site) -> Replacement:
     return site.add(node.proto, node.inputs, [True] * 3).outputs
 
 
-@rewrite("single-operand-mishandled")
-def use_the_single_operand(node: Node, site: Site) -> Value:
-    """Replace a Sum, Mean, Max or Min of one tensor with that tensor."""
-    return node.input()
-
-
 @rewrite("float-only-kernel")
 def compute_in_float(node: Node, site: Site) -> Replacement:
     """Cast integers to float32 around an operator; that is exact up to 16,777,216."""
@@ -79,7 +73,7 @@ def clip_from_lowest(node: Node, site: Site) -> Replacement:
     return site.copy(node, [node.input(), site.constant(lowest, dtype), node.input(2)])
 
 
-@rewrite("relu-of-infinite-mask")
+@rewrite("relu-of-infinity")
 def relu_by_max(node: Node, site: Site) -> Value:
     """Write Relu with Max and Min, which keep infinities."""
     positive = site.op("Max", node.input(), 0)

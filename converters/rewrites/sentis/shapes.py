@@ -8,6 +8,8 @@ from ...builder import Builder
 from ...portable import reshape_to
 from .. import Declined, Replacement, Site, rewrite
 
+_BEFORE_ANY_AXIS = -(2**31) + 1
+
 
 @rewrite("expand-dropped")
 def expand_by_adding_zeros_of_shape(node: Node, site: Site) -> Value:
@@ -57,7 +59,7 @@ def slice_axis_by_axis(node: Node, site: Site) -> Value:
     axes, steps = node.ints("axes", 3) or range(len(starts)), node.ints("steps", 4) or [1] * len(starts)
     for axis, start, end, step in zip(axes, starts, node.ints("ends", 2) or [], steps, strict=True):
         size = x.dim(axis)
-        if start == 0 and step < 0 and end <= -(2**31) + 1:
+        if start == 0 and step < 0 and end <= _BEFORE_ANY_AXIS:
             x = site.slice(x, axis, 0, 1)
         elif isinstance(size, int) and step != 1:
             x = site.gather(x, range(size)[start:end:step], axis)
@@ -71,6 +73,7 @@ def slice_axis_by_axis(node: Node, site: Site) -> Value:
 def _slice_open_axis(build: Builder, x: Value, axis: int, start: int, end: int, step: int) -> Value:
     if step < 0 or build.opset < 10:
         raise Declined("the sliced axis is dynamic; pin it with --input-shape")
+    start = 0 if start <= _BEFORE_ANY_AXIS else start
     first = build.ints([start])
     if start < 0:
         first = build.op("Add", build.gather(build.op("Shape", x), [axis % x.rank], 0), first)

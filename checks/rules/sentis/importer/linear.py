@@ -3,8 +3,8 @@
 import math
 from dataclasses import replace
 
-from ...common.windows import auto_pad
 from ... import Effect
+from ...common.windows import auto_pad
 from .layers import Layer, Model, Tensor
 
 _ARITHMETIC = ("Add", "Mul", "Sub")
