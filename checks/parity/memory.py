@@ -24,7 +24,7 @@ def find_state(skeleton: Skeleton, given: Mapping[str, str]) -> dict[str, str]:
     links = dict(given)
     for name, port in skeleton.inputs.items():
         stem = _stem(name)
-        if name in links or not _STATE_WORDS.intersection(stem) or 0 in (port.shape or ()):
+        if name in links or not is_state_name(name) or 0 in (port.shape or ()):
             continue
         partners = [output for output in skeleton.outputs if _stem(output) == stem and output not in links.values()]
         # Some exporters pass a dummy state straight through.
@@ -32,6 +32,10 @@ def find_state(skeleton: Skeleton, given: Mapping[str, str]) -> dict[str, str]:
         if len(partners) == 1 and any(name in values_read(node) for node in skeleton.ancestors(actions)):
             links[name] = partners[0]
     return links
+
+
+def is_state_name(name: str) -> bool:
+    return bool(_STATE_WORDS.intersection(_stem(name)))
 
 
 def _stem(name: str) -> tuple[str, ...]:

@@ -41,10 +41,14 @@ class Export:
             try:
                 self._models[opset] = self._checked(self._traced(opset))
             except Exception:
-                if opset < _OPSETS[-1]:
+                if opset < _OPSETS[-1] or self._holds_torchscript:
                     raise
                 self._models[opset] = self._checked(self._captured(opset))
         return self._models[opset]
+
+    @property
+    def _holds_torchscript(self) -> bool:
+        return any(isinstance(inner, torch.jit.ScriptModule) for inner in self.module.modules())
 
     def _examples(self, batch: int) -> tuple[torch.Tensor, ...]:
         batch = self.fixed_batch or batch
@@ -53,18 +57,22 @@ class Export:
     def _traced(self, opset: int) -> onnx.ModelProto:
         axes = None if self.fixed_batch else {port.name: {port.batch_axis: BATCH} for port in self.ports}
         file = io.BytesIO()
-        self._export(opset, f=file, dynamo=False, dynamic_axes=axes)
+        module = self.module
+        if self._holds_torchscript:
+            with _quietly():  # The exporter's own tracing cannot enter a module that was loaded as TorchScript.
+                module = torch.jit.trace(module, self._examples(3), check_trace=False)
+        self._export(module, opset, f=file, dynamo=False, dynamic_axes=axes)
         return onnx.load_from_string(file.getvalue())
 
     def _captured(self, opset: int) -> onnx.ModelProto:
         batch = torch.export.Dim(BATCH)
         shapes = None if self.fixed_batch else (tuple({port.batch_axis: batch} for port in self.ports),)
-        return self._export(opset, dynamo=True, dynamic_shapes=shapes, optimize=False, verbose=False).model_proto
+        return self._export(self.module, opset, dynamo=True, dynamic_shapes=shapes, verbose=False).model_proto
 
-    def _export(self, opset: int, **settings: Any) -> Any:
+    def _export(self, module: Any, opset: int, **settings: Any) -> Any:
         names = {"input_names": [port.name for port in self.ports], "output_names": list(self.outputs)}
         with _quietly():
-            return torch.onnx.export(self.module, self._examples(3), opset_version=opset, **names, **settings)
+            return torch.onnx.export(module, self._examples(3), opset_version=opset, **names, **settings)
 
     def _checked(self, model: onnx.ModelProto) -> onnx.ModelProto:
         """An exporter can bake the batch size of its example into the graph without a word."""

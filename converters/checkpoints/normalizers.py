@@ -77,7 +77,11 @@ def _with(observation: Observation, normalizer: Normalizer) -> Observation:
             f"the normaliser has the shape {bracketed(normalizer.mean.shape)}, "
             f"but '{observation.name}' has {bracketed(observation.shape)}: it belongs to another policy"
         )
-    return replace(observation, normalizer=normalizer, dtype="float32")
+    image = observation.image
+    if image and np.all(observation.low == -normalizer.limit) and np.all(observation.high == normalizer.limit):
+        # VecNormalize gives a space these bounds only if it was an image of bytes.
+        image = replace(image, white=255)
+    return replace(observation, normalizer=normalizer, image=image, dtype="float32")
 
 
 def _read_vec_normalize(path: Path) -> dict[str | None, Normalizer]:

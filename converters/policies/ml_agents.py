@@ -8,7 +8,7 @@ import numpy as np
 
 from ...checks.errors import InputError
 from ...checks.graph import Value
-from ...checks.text import bracketed
+from ...checks.text import bracketed, counted
 from .heads import Chosen, Continuous, choose_actions, spans, write_actions
 from .interface import ACTION_MASKS, Written
 from .options import PolicyOptions, whole_numbers
@@ -49,10 +49,11 @@ class AgentsInterface:
 
     def describe(self) -> list[str]:
         """How the agent has to be set up in Unity."""
+        actions = [counted(self._continuous_size, "continuous action")] if self._continuous_size else []
+        actions += [f"the discrete branches {bracketed(self.mask_branches)}"] if self.mask_branches else []
         notes = [
-            f"Sensors, which ML-Agents sorts by name: {'; '.join(map(str, self.sensors.sensors))}.",
-            f"The agent needs {self._continuous_size} continuous actions "
-            f"and the discrete branches {bracketed(self.mask_branches)}.",
+            f"The agent's sensors, sorted by name, must be: {'; '.join(map(str, self.sensors.sensors))}.",
+            f"The agent must have {' and '.join(actions)}.",
         ]
         if not self.policy.masks and any(isinstance(head, Chosen) for head in self.policy.heads):
             notes.append("The policy picks its actions by itself, so action masks have no effect.")

@@ -43,7 +43,8 @@ class Sensor:
         return Port(self.name, tuple(observation.shape[axis - 1] for axis in observation.axes_for(False)[1:]))
 
     def __str__(self) -> str:
-        return f"{self.name} {bracketed(self.port.shape)} is {' + '.join(map(str, self.parts))}"
+        parts = " + ".join(map(str, self.parts))
+        return f"{self.name} {bracketed(self.port.shape)}" + ("" if parts == self.name else f" is {parts}")
 
 
 @dataclass(frozen=True)

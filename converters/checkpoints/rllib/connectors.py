@@ -4,7 +4,7 @@ import base64
 import io
 import math
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ class Connectors:
     observation_space: Space
     action_space: Space
     action_scaling: str
-    before_flattening: dict[str, Normalizer] = field(default_factory=dict)
+    before_flattening: Normalizer | None = None
     flattens: bool = False
     after_flattening: Normalizer | None = None
 
@@ -134,20 +134,17 @@ def _add_flattening(connectors: Connectors, removed: Any) -> None:
 
 
 def _add_filter(connectors: Connectors, state: dict[str, Any]) -> None:
+    space = connectors.observation_space
     if connectors.flattens:
-        (statistics,) = state["running_stats"]
-        connectors.after_flattening = _normalizer(state, statistics)
-        return
-    parts = leaves(connectors.observation_space, "obs").items()
-    for (name, part), statistics in zip(parts, state["running_stats"], strict=True):
-        if isinstance(part, Discrete):
-            continue
-        if not isinstance(part, Box) or part.dtype.kind != "f":
-            raise InputError(f"MeanStdFilter rounds '{name}' to whole numbers, which is not supported")
-        connectors.before_flattening[name] = _normalizer(state, statistics)
+        connectors.after_flattening = _normalizer(state)
+    elif isinstance(space, Box) and space.dtype.kind == "f":
+        connectors.before_flattening = _normalizer(state)
+    else:
+        raise InputError("a MeanStdFilter is supported only on a Box of floats, or after FlattenObservations")
 
 
-def _normalizer(state: dict[str, Any], statistics: dict[str, Any]) -> Normalizer:
+def _normalizer(state: dict[str, Any]) -> Normalizer:
+    (statistics,) = state["running_stats"]
     if statistics["num_pushes"] < 2:
         raise InputError("the MeanStdFilter in the checkpoint has no statistics: it was saved before any sampling")
     mean = _decode(statistics["mean_array"])

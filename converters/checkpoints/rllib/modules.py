@@ -34,7 +34,7 @@ _WITHOUT_EFFECT = {
     "vf_share_layers",
     # Only training reads these.
     *("max_seq_len", "fusionnet_hiddens", "fusionnet_activation", "double_q", "epsilon", "std_init", "twin_q"),
-    *("n_critics", "n_quantiles", "top_quantiles_to_drop_per_net"),
+    *("num_actions", "n_critics", "n_quantiles", "top_quantiles_to_drop_per_net"),
     # No default module reads these: earlier actions and rewards reach it through a connector.
     *("lstm_use_prev_action", "lstm_use_prev_reward"),
     # This shifts all scores of a row alike.
@@ -44,6 +44,18 @@ _SHORT_NAMES = {"swish": nn.SiLU, "silu": nn.SiLU, "relu": nn.ReLU, "tanh": nn.T
 _DEFAULT_STRIDES = {96: (4, 2, 2), 84: (4, 2, 1), 64: (2, 2, 2, 2), 42: (2, 2, 1), 10: (2, 2)}
 """Of the convolutions for each size of square image."""
 _LAYER_NORM_EPSILON = 0.001
+_SQUASHED_LOG_STD_RANGE = (-5, 2)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """How actions are drawn from a module's output."""
+
+    free_log_std: np.ndarray | None = None
+    """Learned apart from the network, whose output is then the mean alone."""
+    log_std_range: tuple[float, float] = (-np.inf, np.inf)
+    squashes: bool = False
+    samples: bool = True
 
 
 @dataclass(frozen=True)
@@ -77,14 +89,14 @@ _CLASSES = {
 _CATALOGS = {f"ray.rllib.algorithms.{name}.{name}_catalog.{name.upper()}Catalog" for name in _LAYOUTS}
 
 
+def custom_class(kind: Any, keywords: dict[str, Any]) -> str | None:
+    """The name of the module's class or of its catalog's, if that is not one of RLlib's defaults."""
+    parts = ((kind, _CLASSES), (keywords["catalog_class"], _CATALOGS))
+    return next((describe(part) for part, known in parts if name_of(part) not in known), None)
+
+
 class Module:
     def __init__(self, kind: Any, keywords: dict[str, Any], weights: Weights) -> None:
-        for part, known in ((kind, _CLASSES), (keywords["catalog_class"], _CATALOGS)):
-            if name_of(part) not in known:
-                raise InputError(
-                    f"the module is built by {describe(part)}, whose code mlcheck cannot know. "
-                    "Build it in a function of yours, and pass that as --factory"
-                )
         given = keywords["model_config"] or {}
         given = given if isinstance(given, dict) else given.state
         unknown = [name for name in given.keys() - _DEFAULTS.keys() - _WITHOUT_EFFECT if "_initializer" not in name]
@@ -111,8 +123,12 @@ class Module:
             head.append(ExpectedValues(atoms))
         return head
 
-    def free_log_std(self) -> np.ndarray | None:
-        return array(self._weights.take(f"{self.layout.head}.log_std")) if self.config["free_log_std"] else None
+    def distribution(self) -> Distribution:
+        if self.layout.squashes:
+            return Distribution(log_std_range=_SQUASHED_LOG_STD_RANGE, squashes=True)
+        limit = float(self.config["log_std_clip_param"])
+        log_std = array(self._weights.take(f"{self.layout.head}.log_std")) if self.config["free_log_std"] else None
+        return Distribution(log_std, (-limit, limit), samples=not self.layout.learns_q_values)
 
     def check_all_used(self) -> None:
         self._weights.check_all_used(*self.layout.for_training, f"{self.layout.head}.log_std_clip_param_const")

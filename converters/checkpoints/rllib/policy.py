@@ -12,36 +12,40 @@ from ...policies.normalizer import Normalizer
 from ...policies.options import CHANNELS_FIRST, PolicyOptions
 from ...policies.policy import Image, Observation, Policy
 from ..actor import Actor
-from ..layers import Flatten, Joined, OneHot, Standardize
+from ..layers import Exported, Flatten, Joined, OneHot, Standardize
 from ..pickles import as_array
 from ..spaces import Box, Discrete, Leaf, Space, as_observation, leaves, read_space
 from ..weights import Weights
 from .connectors import Connectors, read_connectors
+from .custom import DIST_INPUTS, CustomModule
 from .folders import Component, find_algorithm, find_module
-from .modules import Module
-
-_OUTPUT = "action_dist_inputs"
-_SQUASHED_LOG_STD_RANGE = (-5, 2)
+from .modules import Distribution, Module, custom_class
 
 
 def read_policy(path: Path, options: PolicyOptions) -> Policy:
     folder = find_module(Component(path, options.trust_code), options.policy)
     kind, _, keywords = folder.construction()
     if "observation_space" not in keywords:
-        raise InputError("the checkpoint is from a release of Ray before 2.40, whose modules are not supported")
-    module = Module(kind, keywords, Weights(read_state_dict(folder)))
+        raise InputError("the checkpoint is from an older release of Ray, whose modules are not supported")
     seen, acted = read_space(keywords["observation_space"]), read_space(keywords["action_space"])
     connectors, notes = _surroundings(folder, seen, acted, options)
-    if not isinstance(seen, Box):
-        raise InputError("RLlib's default modules take only Box observations")
-
-    observations, inputs = _inputs(connectors, options)
-    encoder = nn.Sequential(inputs, module.encoder(seen.shape))
-    actor = Actor(observations, encoder, {_OUTPUT: module.head()}, memory=module.memory())
-    heads = _heads(module, connectors, actor.widths[_OUTPUT])
-    module.check_all_used()
-    if module.layout.squashes and isinstance(acted, Box):
+    custom = custom_class(kind, keywords)
+    observations, inputs = _inputs(connectors, options, channels_first=not custom)
+    if custom:
+        exported = Exported(CustomModule(folder, custom, seen))
+        actor = Actor(observations, nn.Sequential(*inputs, exported), {DIST_INPUTS: nn.Identity()})
+        distribution = Distribution()
+    elif inputs and isinstance(seen, Box):
+        module = Module(kind, keywords, Weights(read_state_dict(folder)))
+        encoder = nn.Sequential(*inputs, module.encoder(seen.shape))
+        actor = Actor(observations, encoder, {DIST_INPUTS: module.head()}, memory=module.memory())
+        distribution = module.distribution()
+        module.check_all_used()
+    else:
+        raise InputError("RLlib's default modules take only a Box, and no connector flattens the observations")
+    if distribution.squashes and isinstance(acted, Box):
         notes.append("As in RLlib, the deterministic action is the mean itself, without the tanh that samples get.")
+    heads = _heads(distribution, connectors, actor.widths[DIST_INPUTS])
     return Policy(actor, observations, heads, actor.states, notes=notes)
 
 
@@ -63,52 +67,53 @@ def _surroundings(module: Component, seen: Space, acted: Space, options: PolicyO
     return Connectors(seen, acted, options.action_scaling or "rescale"), [note]
 
 
-def _inputs(connectors: Connectors, options: PolicyOptions) -> tuple[list[Observation], nn.Module]:
-    """The observations, and the module that makes the encoder's input of them."""
+def _inputs(
+    connectors: Connectors, options: PolicyOptions, *, channels_first: bool
+) -> tuple[list[Observation], list[nn.Module]]:
+    """The observations, and the layers that make one tensor of them. There are none if they stay a Dict."""
     spaces = leaves(connectors.observation_space, "obs")
-    filters = connectors.before_flattening
-    observations = [replace(as_observation(name, part), normalizer=filters.get(name)) for name, part in spaces.items()]
+    before = connectors.before_flattening
+    observations = [replace(as_observation(name, part), normalizer=before) for name, part in spaces.items()]
     if connectors.flattens:
         joined = Joined({name: OneHot(p.sizes) if isinstance(p, Discrete) else Flatten() for name, p in spaces.items()})
         after = [Standardize(connectors.after_flattening)] if connectors.after_flattening else []
-        return observations, nn.Sequential(joined, *after)
+        return observations, [joined, *after]
     space = connectors.observation_space
     if not isinstance(space, Box):
-        raise InputError("the observations are not a Box, and no connector flattens them")
+        return observations, []
     if len(space.shape) == 3:
         white = options.pixel_max or (255 if space.spans_a_byte else 1)
-        observations = [_channels_first(observations[0], Image(False, options.image_layout != CHANNELS_FIRST, white))]
-    return observations, Joined({"obs": nn.Identity()})
+        image = Image(not channels_first, options.image_layout != CHANNELS_FIRST, white)
+        observation = replace(observations[0], image=image)
+        observations = [_channels_first(observation) if channels_first else observation]
+    return observations, [Joined({"obs": nn.Identity()})]
 
 
-def _channels_first(observation: Observation, image: Image) -> Observation:
+def _channels_first(observation: Observation) -> Observation:
     def moved(values: np.ndarray | float) -> np.ndarray:
         return np.moveaxis(np.broadcast_to(values, observation.shape), 2, 0)
 
     low, high, old = moved(observation.low), moved(observation.high), observation.normalizer
     normalizer = old and Normalizer(moved(old.mean), moved(old.spread), old.limit)
-    return replace(observation, shape=low.shape, low=low, high=high, image=image, normalizer=normalizer)
+    return replace(observation, shape=low.shape, low=low, high=high, normalizer=normalizer)
 
 
-def _heads(module: Module, connectors: Connectors, width: int) -> list[Head]:
+def _heads(distribution: Distribution, connectors: Connectors, width: int) -> list[Head]:
     """Each part of the action space reads the next columns of the module's output."""
     heads: list[Head] = []
     start = 0
-    free_log_std = module.free_log_std()
+    free_log_std = distribution.free_log_std
     for name, space in leaves(connectors.action_space, "actions").items():
         size = _checked_size(space)
-        columns = Columns(_OUTPUT, width, start, start := start + size)
+        columns = Columns(DIST_INPUTS, width, start, start := start + size)
         if isinstance(space, Discrete):
-            heads.append(Choice(name, space.shape, columns, space.sizes, samples=not module.layout.learns_q_values))
+            heads.append(Choice(name, space.shape, columns, space.sizes, distribution.samples))
             continue
         assert isinstance(space, Box)
-        log_std = Columns(_OUTPUT, width, start, start := start + size) if free_log_std is None else free_log_std
-        head = Continuous(name, space.shape, columns, _scaling(space, connectors.action_scaling), log_std)
-        if module.layout.squashes:
-            heads.append(replace(head, log_std_range=_SQUASHED_LOG_STD_RANGE, tanh="on samples"))
-        else:
-            limit = float(module.config["log_std_clip_param"])
-            heads.append(replace(head, log_std_range=(-limit, limit)))
+        log_std = Columns(DIST_INPUTS, width, start, start := start + size) if free_log_std is None else free_log_std
+        scaling = _scaling(space, connectors.action_scaling)
+        tanh = "on samples" if distribution.squashes else "never"
+        heads.append(Continuous(name, space.shape, columns, scaling, log_std, distribution.log_std_range, tanh))
     if start != width:
         raise InputError(f"the module has {width} outputs, but its action space needs {start}")
     return heads

@@ -20,6 +20,7 @@ from .settings import Settings
 
 _LAYERS = "stable_baselines3.common.torch_layers"
 FLATTEN, NATURE_CNN, COMBINED = (f"{_LAYERS}.{name}" for name in ("FlattenExtractor", "NatureCNN", "CombinedExtractor"))
+CUSTOM = "any other"
 _EXTRACTOR_SETTINGS = {"features_dim", "cnn_output_dim", "normalized_image"}
 
 

@@ -18,7 +18,8 @@ from ..spaces import Box, Discrete, MultiBinary, Space, read_space
 from ..weights import Weights
 from . import networks
 from .archive import Archive
-from .features import COMBINED, FLATTEN, NATURE_CNN, Features
+from .custom import custom_policy
+from .features import COMBINED, CUSTOM, FLATTEN, NATURE_CNN, Features
 from .networks import LOG_STD, SCORES, Parts
 from .settings import Settings
 
@@ -57,16 +58,26 @@ _POLICIES: dict[str, tuple[_Reader, str]] = {
 def read_policy(path: Path, options: PolicyOptions) -> Policy:
     archive = Archive(path, trust_code=options.trust_code)
     policy_class = archive.field("policy_class")
-    if name_of(policy_class) not in _POLICIES:
-        raise InputError(
-            f"the policy is of a custom class, {describe(policy_class)}, whose code mlcheck cannot know. "
-            "Build it in a function of yours, and pass that as --factory"
-        )
-    reader, default_extractor = _POLICIES[name_of(policy_class)]
-    is_maskable = name_of(policy_class).startswith(_MASKABLE)
     space = read_space(archive.field("action_space"))
     settings = Settings(archive)
-    settings.get("activation_fn", None)
+    if name_of(policy_class) in _POLICIES:
+        policy = _standard_policy(archive, settings, name_of(policy_class), space, options)
+    else:
+        observations = Features(archive, settings, CUSTOM).observations(options)
+        policy = custom_policy(archive, describe(policy_class), observations, space)
+    if isinstance(space, Discrete) and not space.starts_at_zero:
+        policy.notes.append("Actions count from 0: Stable-Baselines3 ignores the `start` of a discrete space.")
+    if not options.vecnormalize and _was_normalized(archive):
+        policy.warnings.append(
+            "The policy was trained inside VecNormalize. Unless that had norm_obs=False, "
+            "it will play badly without the statistics: pass their file as --vecnormalize."
+        )
+    return policy
+
+
+def _standard_policy(archive: Archive, settings: Settings, name: str, space: Space, options: PolicyOptions) -> Policy:
+    reader, default_extractor = _POLICIES[name]
+    is_maskable = name.startswith(_MASKABLE)
     features = Features(archive, settings, default_extractor)
     parts = reader(archive.weights, settings, bool(archive.field("use_sde")))
     encoder = features.encoder(parts.extractor)
@@ -80,15 +91,7 @@ def read_policy(path: Path, options: PolicyOptions) -> Policy:
         outputs[LOG_STD] = parts.log_std
     observations = features.observations(options)
     actor = Actor(observations, encoder, outputs, memory=parts.memory, trunk=parts.trunk)
-    policy = Policy(actor, observations, [_head(space, parts, actor.widths[SCORES])], actor.states, is_maskable)
-    if isinstance(space, Discrete) and not space.starts_at_zero:
-        policy.notes.append("Actions count from 0: Stable-Baselines3 ignores the `start` of a discrete space.")
-    if not options.vecnormalize and _was_normalized(archive):
-        policy.warnings.append(
-            "The policy was trained inside VecNormalize. Unless that had norm_obs=False, "
-            "it will play badly without the statistics: pass their file as --vecnormalize."
-        )
-    return policy
+    return Policy(actor, observations, [_head(space, parts, actor.widths[SCORES])], actor.states, is_maskable)
 
 
 def _head(space: Space, parts: Parts, width: int) -> Head:

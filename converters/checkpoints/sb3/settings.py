@@ -24,7 +24,7 @@ class Settings:
     def __init__(self, archive: Archive) -> None:
         self._archive = archive
         self._given: dict[str, Any] = dict(archive.field("policy_kwargs") or {})
-        self._known = _SHOWN_BY_THE_WEIGHTS | _ONLY_FOR_TRAINING
+        self._known = {"activation_fn", *_SHOWN_BY_THE_WEIGHTS, *_ONLY_FOR_TRAINING}
 
     def get(self, name: str, default: Any) -> Any:
         self._known.add(name)

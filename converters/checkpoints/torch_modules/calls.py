@@ -1,6 +1,7 @@
 """A module, with what is known of how to call it."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,9 +31,10 @@ class Call:
             parameters = inspect.signature(module.forward).parameters.values()
             positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
             names = [p.name for index, p in enumerate(positional) if p.default is p.empty or index < len(examples)]
-        count = max(len(names), len(examples), 1)
-        names = ["obs", *names[1:], *(f"input_{index}" for index in range(max(len(names), 1), count))]
-        arguments = dict(zip(names, [*examples, *[None] * count], strict=False))
+        names = [*names, *(f"input_{index}" for index in range(len(names), max(len(examples), 1)))]
+        if "obs" not in names:
+            names[0] = "obs"
+        arguments = dict(itertools.zip_longest(names, examples))
         weight = next((parameter for parameter in module.parameters() if parameter.ndim > 1), None)
         return cls(module.eval(), arguments, first_weight=weight)
 

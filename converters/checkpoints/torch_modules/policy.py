@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from ....checks.errors import InputError
+from ....checks.parity.memory import is_state_name
 from ...policies.onnx_network import OnnxNetwork
 from ...policies.options import PolicyOptions
 from ...policies.policy import Arrays, Policy
@@ -33,20 +34,35 @@ def read_policy(path: Path, options: PolicyOptions) -> Policy:
     ports = find_ports(call, options)
     reference = Flattened(call.reference or call.module, call.arguments)
 
-    def run(inputs: Arrays) -> Arrays:
+    def results_for(inputs: Arrays) -> Arrays:
         with torch.no_grad():
             results = reference.named_results(*(torch.tensor(inputs[port.name]) for port in ports))
-        return {f"next_{name}" if name in inputs else name: array(tensor) for name, tensor in results.items()}
+        return {name: array(tensor) for name, tensor in results.items()}
 
     examples = {port.name: np.ones(port.with_batch(call.fixed_batch or 16), port.dtype) for port in ports}
-    first, second = run(examples), run(examples)
+    first, second = results_for(examples), results_for(examples)
     if not all(np.array_equal(first[name], second[name], equal_nan=True) for name in first):
         raise InputError(
             "the module gives different results for the same input, so it cannot be verified. "
             "Make it return the mean or the logits, and keep no state inside it; --ml-agents adds the sampling"
         )
-    export = Export(Flattened(call.module, call.arguments), ports, list(first), call.fixed_batch)
+    names = _output_names(examples, first)
+    export = Export(Flattened(call.module, call.arguments), ports, names, call.fixed_batch)
+
+    def run(inputs: Arrays) -> Arrays:
+        return dict(zip(names, results_for(inputs).values(), strict=True))
+
     return assign_roles(OnnxNetwork(export.at(common_opset([export])), run, ports, call.fixed_batch), options)
+
+
+def _output_names(inputs: Arrays, results: Arrays) -> list[str]:
+    """New state is `next_NAME`. In a tuple, it is taken to come last, in the order in which the module takes it."""
+    names = [f"next_{name}" if name in inputs else name for name in results]
+    states = [name for name in list(inputs)[1:] if is_state_name(name)]
+    last = [name for name in results if name.startswith("output_")][-len(states) :]
+    if states and [results[name].shape for name in last] == [inputs[name].shape for name in states]:
+        names[-len(states) :] = [f"next_{name}" for name in states]
+    return names
 
 
 def _read_call(path: Path, options: PolicyOptions) -> Call:

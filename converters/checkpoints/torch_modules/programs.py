@@ -42,7 +42,8 @@ def read_exported_program(path: Path) -> Call:
     positional, keywords = program.call_spec.in_spec.unflatten(examples)
     names = [*(program.module_call_graph[0].signature.forward_arg_names or ())]
     call = Call.of(module, [*positional, *keywords.values()], names)
-    if isinstance(batch := next(iter(declared.values())).shape[0], int):
+    batch, *sizes = next(iter(declared.values())).shape
+    if sizes and isinstance(batch, int):
         call.fixed_batch = batch
     return call
 
@@ -53,6 +54,7 @@ class _Program(nn.Module):
     def __init__(self, program: torch.export.ExportedProgram) -> None:
         super().__init__()
         self.program = program
+        self.stored = {name: value.detach() for name, value in {**program.state_dict, **program.constants}.items()}
         for node in list(program.graph.nodes):
             if node.target is torch.ops.aten.sym_size.int:
                 # The tracer follows `Tensor.size`, but would record this operator's result as a constant.
@@ -63,10 +65,9 @@ class _Program(nn.Module):
 
     def forward(self, *arguments: Any) -> Any:
         signature = self.program.graph_signature
-        stored: dict[Any, Any] = {**self.program.state_dict, **self.program.constants}
         given = iter(flatten(dict(enumerate(arguments))).values())
         inputs = [
-            next(given) if spec.kind is InputKind.USER_INPUT else stored[spec.target].detach()
+            next(given) if spec.kind is InputKind.USER_INPUT else self.stored[str(spec.target)]
             for spec in signature.input_specs
         ]
         results = zip(signature.output_specs, self.program.graph_module(*inputs), strict=True)
