@@ -6,15 +6,14 @@ name, the arguments and the state that would have built it.
 
 import io
 import pickle
-import pickletools
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ...checks import limits
 from ...checks.errors import InputError
+from .pickle_limits import check_limits
 
 _FRAMEWORKS = ("cloudpickle", "gym", "gymnasium", "numpy", "ray", "sb3_contrib", "stable_baselines3", "torch")
 _CALLED_BY_FRAMEWORKS = ("builtins.getattr", "collections.defaultdict", "collections.deque", "functools.partial")
@@ -71,7 +70,7 @@ def read_pickle(data: bytes, what: str, *, trust_code: bool = False) -> Any:
     still runs nothing.
     """
     try:
-        _check_size(data, what)
+        check_limits(data, what)
         return _InertUnpickler(io.BytesIO(data), what, trust_code).load()
     except InputError:
         raise
@@ -149,12 +148,3 @@ class _InertUnpickler(pickle.Unpickler):
             raise needs_trust(f"{self._what} would call {name}, which no standard checkpoint does")
 
         return refuse
-
-
-def _check_size(data: bytes, what: str) -> None:
-    """The unpickler allocates what a length or an index asks for, so both are checked first."""
-    for step, (opcode, argument, _position) in enumerate(pickletools.genops(data)):
-        if step > limits.PICKLE_STEPS:
-            raise InputError(f"{what} is a pickle of more than {limits.PICKLE_STEPS:,} steps, which is over the limit")
-        if opcode.name.endswith("PUT") and isinstance(argument, int) and argument > step + 1:
-            raise ValueError("an index is out of range")
