@@ -52,7 +52,7 @@ _LEFT_TO_THE_EXPORTER = (
     *(nn.Softmax, nn.Softplus, nn.Softshrink, nn.Softsign, nn.Tanhshrink, nn.Threshold),
 )
 
-ACTIVATIONS = {kind.__name__: kind for kind in (*_WRITERS, *_LEFT_TO_THE_EXPORTER)}
+ACTIVATIONS: dict[str, type[nn.Module]] = {kind.__name__: kind for kind in (*_WRITERS, *_LEFT_TO_THE_EXPORTER)}
 """The classes that a checkpoint may name."""
 
 

@@ -29,7 +29,7 @@ class Body(Layer):
             if not o.is_buffer
         }
         buffers = {index: o.name for index, o in enumerate(observations) if o.is_buffer}
-        self.buffers = list(buffers.values())
+        self.buffer_names = list(buffers.values())
         self.attention = Attention(weights, list(buffers)) if buffers else None
         has_goals = weights.any_under(f"{_BODY}.layers")
         self.layers = linear_encoder(weights, f"{_BODY}.layers" if has_goals else f"{_BODY}.seq_layers")
@@ -54,7 +54,7 @@ class Body(Layer):
         encoded = {name: encoder(inputs[name]) for name, encoder in self.encoders.items()}
         parts = list(encoded.values())
         if self.attention:
-            parts.append(self.attention(torch.cat(parts, 1) if parts else None, [inputs[n] for n in self.buffers]))
+            parts.append(self.attention(torch.cat(parts, 1) if parts else None, [inputs[n] for n in self.buffer_names]))
         x = self.layers(torch.cat(parts, 1))
         return self.generated(x, torch.cat([encoded[name] for name in self.goals], 1)) if self.generated else x
 
@@ -62,7 +62,9 @@ class Body(Layer):
         encoded = {name: write_layer(encoder, graph, x[name]) for name, encoder in self.encoders.items()}
         parts = [graph.concat(list(encoded.values()), 1)] if encoded else []
         if self.attention:
-            parts.append(self.attention.write(graph, parts[0] if parts else None, [x[name] for name in self.buffers]))
+            parts.append(
+                self.attention.write(graph, parts[0] if parts else None, [x[name] for name in self.buffer_names])
+            )
         hidden = write_layer(self.layers, graph, graph.concat(parts, 1))
         if not self.generated:
             return hidden

@@ -1,6 +1,6 @@
 """The part of each kind of policy that lies behind its features."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -29,15 +29,16 @@ class Parts:
     log_std: nn.Module | np.ndarray | None = None
     log_std_range: tuple[float, float] = (-np.inf, np.inf)
     squashes: bool = False
-    samples: bool = field(default=True, kw_only=True)
+    samples: bool = True
 
 
 def actor_critic(weights: Weights, settings: Settings, use_sde: bool) -> Parts:
     """PPO, A2C, TRPO and MaskablePPO. Before version 1.8 the two networks could begin with shared layers."""
     has_own_extractor = weights.any_under("pi_features_extractor")
+    action_net = weights.linear("action_net")
     parts = Parts(
         "pi_features_extractor" if has_own_extractor else "features_extractor",
-        weights.linear("action_net"),
+        action_net,
         ("features_extractor.", "vf_features_extractor.", "mlp_extractor.value_net.", "value_net."),
         settings.mlp("mlp_extractor.shared_net", nn.Tanh) + settings.mlp("mlp_extractor.policy_net", nn.Tanh),
         squashes=settings.get("squash_output", False),
@@ -45,7 +46,7 @@ def actor_critic(weights: Weights, settings: Settings, use_sde: bool) -> Parts:
     use_expln = settings.get("use_expln", False)
     if "log_std" in weights:
         log_std = weights.take("log_std")
-        parts.log_std = StateDependentLogStd(log_std, parts.scores, use_expln) if use_sde else array(log_std)
+        parts.log_std = StateDependentLogStd(log_std, action_net, use_expln) if use_sde else array(log_std)
     return parts
 
 

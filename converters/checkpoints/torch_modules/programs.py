@@ -27,14 +27,15 @@ def read_torchscript(path: Path) -> Call:
 def _example_of(kind: Any) -> Any:
     if isinstance(kind, torch.TupleType):
         return tuple(map(_example_of, kind.elements()))
-    is_known = isinstance(kind, torch.TensorType) and kind.sizes() is not None
-    return torch.zeros(kind.sizes(), dtype=kind.dtype()) if is_known else None
+    if isinstance(kind, torch.TensorType) and (sizes := kind.sizes()) is not None:
+        return torch.zeros(sizes, dtype=kind.dtype())
+    return None
 
 
 def read_exported_program(path: Path) -> Call:
     open_archive(path).close()
     with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-        program = torch.export.load(file)
+        program: Any = torch.export.load(file)
     module = _Program(program)
     placeholders = {node.name: node.meta.get("val") for node in program.graph.nodes if node.op == "placeholder"}
     declared = {name: placeholders[name] for name in program.graph_signature.user_inputs}
@@ -51,7 +52,7 @@ def read_exported_program(path: Path) -> Call:
 class _Program(nn.Module):
     """The program's bare graph. `program.module()` adds checks of shapes, which cannot be traced."""
 
-    def __init__(self, program: torch.export.ExportedProgram) -> None:
+    def __init__(self, program: Any) -> None:
         super().__init__()
         self.program = program
         self.stored = {name: value.detach() for name, value in {**program.state_dict, **program.constants}.items()}
