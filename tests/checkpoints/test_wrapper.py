@@ -172,4 +172,4 @@ def test_rllibs_raw_export_is_ok_once_wrapped(shared, convert, target):
     wrapped = convert(raw, "--ml-agents", "--action", "gaussian", "--action-scaling", "clip", target=target).path
 
     assert mlcheck("inspect", wrapped, "-t", target, "--fail-on", "risky").exit_code == 0
-    assert convert(wrapped, "--ml-agents", target=target).report["status"] == "unchanged"
+    assert "nothing to repair" in mlcheck("convert", wrapped, "--ml-agents", "-t", target).stdout
