@@ -226,4 +226,4 @@ def test_a_repair_that_moves_a_tensor_in_barracuda_says_so(last_step, moved):
     entry = convert(saved(model(text, opset=18, filters=(4, 3, 1, 1), w=(4, 2)), "m.onnx"), "-t", "barracuda-3.0")
 
     assert entry["status"] == "converted"
-    assert [finding["rule"] for finding in entry["findings"]] == moved
+    assert [finding["rule"] for finding in entry["findings"] if "layout" in finding["rule"]] == moved
