@@ -96,7 +96,7 @@ class _Round:
 
     def candidates(self, fault: Fault, hit: Hit, fallback: bool | None = None) -> Iterator[Rewrite]:
         for rewrite in rewrites_for(fault.rule.id, hit.node and hit.node.op):
-            if rewrite.lossy and not self.job.allow_lossy:
+            if rewrite.lossy and not self.job.allow_lossy and rewrite.of_model:
                 self.reasons[hit] = NEEDS_LOSSY
             elif fallback in (None, rewrite.fallback or rewrite.lossy):
                 yield rewrite
@@ -119,6 +119,9 @@ class _Round:
                 if (failure := self.graph.traces[0].failures.get(node)) is None:
                     raise
                 self._note(hit, Declined(f"ONNX does not accept this {node.op}: {failure}"))
+                continue
+            if rewrite.lossy and not self.job.allow_lossy:
+                self.reasons[hit] = NEEDS_LOSSY
                 continue
             if _rebuilds(node, site):
                 continue
