@@ -52,6 +52,7 @@ def sample_sizes(axes: Mapping[str, int]) -> Iterator[list[Sizes]]:
         {symbol: samples(axis, axis) for symbol, axis in axes.items()},
         {symbol: _BATCH_SAMPLES[axis % len(_BATCH_SAMPLES)] for symbol, axis in axes.items()},
         dict.fromkeys(axes, _BATCH_SAMPLES[0]),
+        {symbol: (2 + axis, 3 + axis) for symbol, axis in axes.items()},  # for short tables of positions
         dict.fromkeys(axes, (1, 1)),
     ]
     for index, choice in enumerate(choices):
