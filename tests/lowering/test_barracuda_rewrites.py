@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from mlcheck.checks.findings import Severity
+from mlcheck.converters.rewrites.barracuda.positions import LONGEST_RANGE
 from support import assert_repaired, model, run, try_repair
 
 OLDEST, MIDDLE, NEWEST = "barracuda-1.3.1-preview", "barracuda-2.0.0-pre.3", "barracuda-3.0.0"
@@ -22,6 +23,17 @@ def floats(*elements):
 
 ROWS, ENTITIES, IMAGE = "float[b, 6] x", "float[b, 4, 6] x", "float[b, 4, 5, 6] x"
 BATCH = "s = Shape(x); n = Gather(s, first)"
+
+COUNTED_ROWS = graph(ROWS, f"{BATCH}; y = Range(first, n, one)", output="int64", first=0, one=1)
+ASSIGNMENT = graph(  # y = x; y[:, 4] = x.max(1)
+    ROWS,
+    f"{BATCH}; r = Range(first, n, one); c = Unsqueeze<axes=[1]>(r); m = Mul(c, rows); at = Add(m, column);"
+    "new = ReduceMax<axes=[1], keepdims=0>(x); y = ScatterND(x, at, new)",
+    first=0,
+    one=1,
+    rows=[[1, 0]],
+    column=[[0, 4]],
+)
 
 CASES = {
     "bake-operands": [
@@ -104,6 +116,11 @@ CASES = {
         (NEWEST, graph(IMAGE, "y = ReduceSum<axes=[3, 1], keepdims=0>(x)")),
     ],
     "remove-shapes": [
+        (NEWEST, COUNTED_ROWS),
+        (OLDEST, COUNTED_ROWS),
+        (MIDDLE, ASSIGNMENT),
+        (NEWEST, ASSIGNMENT),
+        (NEWEST, graph(ROWS, f"{BATCH}; p = Slice(w, first, n, first); y = Add(x, p)", first=[0], w=(20, 6))),
         (NEWEST, graph(ENTITIES, f"{BATCH}; to = Concat<axis=0>(n, rest); y = Reshape(x, to)", first=[0], rest=[-1])),
         (NEWEST, graph(ROWS, f"{BATCH}; to = Concat<axis=0>(n, rest); y = Expand(w, to)", first=[0], rest=[2], w=(2,))),
         (NEWEST, graph(ROWS, f"{BATCH}; by = Concat<axis=0>(n, rest); y = Tile(w, by)", first=[0], rest=[2], w=(2, 3))),
@@ -173,7 +190,9 @@ def test_rewrite_keeps_the_values(rewrite, target, original):
 REFUSALS = {
     "computed at run time": graph(f"{IMAGE}, int64[1] axes", "y = ReduceSum(x, axes)", 13),
     "no empty tensors": graph(ROWS, "y = Slice(x, two, two, axes)", two=[2], axes=[1]),
-    "pin it with --input-shape": graph(ROWS, f"{BATCH}; y = Range(first, n, one)", output="int64", first=0, one=1),
+    "pin it with --input-shape": graph(
+        ROWS, "y = Slice(x, last, end, axes, last)", last=[-1], end=[-(2**63) + 1], axes=[0]
+    ),
     "--allow-lossy": graph("float[b, 1, 6] x", "y = Squeeze(x)"),
     "inputs or outputs have this rank": graph("float[2, 2, 2, 2, 2, 2, 2] x", "y = Identity(x)"),
 }
@@ -250,3 +269,10 @@ def test_constant_outputs_stay_stored_tensors():
 
     assert {"three", "memory_size"} <= {tensor.name for tensor in repaired.graph.initializer}
     assert original.graph.node[-1] in repaired.graph.node
+
+
+def test_range_fails_loudly_beyond_its_table():
+    repaired = assert_repaired(COUNTED_ROWS, NEWEST, x=np.zeros((LONGEST_RANGE, 6), np.float32))
+
+    with pytest.raises(Exception, match="broadcast"):
+        run(repaired, x=np.zeros((LONGEST_RANGE + 1, 6), np.float32))

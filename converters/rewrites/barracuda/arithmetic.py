@@ -61,14 +61,14 @@ def truncate_integer_division(node: Node, site: Site) -> Value:
     return site.cast(safe.truncate(site, quotient), node.output.dtype)
 
 
-@rewrite("parameter-not-literal", ops=["Clip"])
+@rewrite("parameter-not-literal", "clip-bounds-crossed", ops=["Clip"])
 def clip_by_max_and_min(node: Node, site: Site) -> Value:
     """Write Clip as Max, then Min."""
-    if node.attributes:
-        raise Declined
     x = safe.to_float(site, node.input())
-    for op, index in (("Max", 1), ("Min", 2)):
-        if (bound := node.optional_input(index)) is not None:
+    for op, name, index in (("Max", "min", 1), ("Min", "max", 2)):
+        if name in node.attributes:
+            x = site.op(op, x, node.attribute(name))
+        elif (bound := node.optional_input(index)) is not None:
             x = elementwise(site, op, x, safe.to_float(site, bound))
     return site.cast(x, node.output.dtype)
 

@@ -30,6 +30,7 @@ _VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
     "broadcast-misaligned",
     "matmul-operand-shapes",
     "reduce-drops-wrong-axes",
+    "rank-6-source",
 )
 def merge_axes(graph: Graph, job: Job) -> onnx.ModelProto:
     """Compute tensors of rank 5 and more with their neighbouring axes merged."""

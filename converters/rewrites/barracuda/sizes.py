@@ -15,22 +15,28 @@ from ....checks.rules.barracuda.importer.folding import sizing_inputs
 from ...portable import is_fixed
 from ...splice import Replacement, Splice
 from .. import Declined, Job, Site, model_rewrite, rewrite
-from . import indexing, resize, safe, shapes
+from . import positions, resize, safe, shapes
 from .broadcast import Sources, live_zeros, measurements
 
 _WITHOUT_SHAPE: dict[str, Callable[[Node, Site], Replacement]] = {
     "ConstantOfShape": shapes.fill_by_adding_zeros,
     "Expand": shapes.expand_by_adding_zeros,
+    "Range": positions.range_from_table,
     "Reshape": shapes.reshape_to_literal,
     "Resize": resize.resize_by_scales,
-    "Slice": indexing.slice_with_literal_bounds,
+    "ScatterND": positions.assign_by_gathering,
+    "Slice": positions.slice_to_open_length,
     "Tile": shapes.tile_by_adding_zeros,
 }
 
 
-@model_rewrite("batch-frozen-in-shape", "shape-at-run-time", "shape-range-ignored", "constant-rank-lost")
+@model_rewrite(
+    "batch-frozen-in-shape", "shape-at-run-time", "shape-range-ignored", "constant-rank-lost", "scatternd-fails"
+)
 def remove_shapes(graph: Graph, job: Job) -> onnx.ModelProto:
     """Replace what is computed from Shape by literals, -1 for the batch, and zeros that follow an input."""
+    if any(len(set(symbol.samples)) == 1 for symbol in graph.symbols.values()):
+        raise Unknown("the dynamic sizes could only be followed for a size of 1")
     splice, refusal = Splice(graph), Declined()
     needed: set[Node] = set()
     measuring = [node for node in graph.nodes() if node in graph.live and node.op == "Shape"]
@@ -63,7 +69,8 @@ def _lowering(node: Node) -> Callable[[Node, Site], Replacement] | None:
         return _stored
     if node.op == "Shape":
         return _counted
-    if any(_is_measured(value) and not is_fixed(value) for value in sizing_inputs(node)):
+    placing = node.operands[1:2] if node.op == "ScatterND" else sizing_inputs(node)
+    if any(_is_measured(value) and not is_fixed(value) for value in placing):
         return _WITHOUT_SHAPE.get(node.op, _unsupported)
     return None
 

@@ -73,7 +73,7 @@ def clip_from_lowest(node: Node, site: Site) -> Replacement:
     return site.copy(node, [node.input(), site.constant(lowest, dtype), node.input(2)])
 
 
-@rewrite("relu-of-infinity")
+@rewrite("relu-of-infinity", "relu-gives-nan")
 def relu_by_max(node: Node, site: Site) -> Value:
     """Write Relu with Max and Min, which keep infinities."""
     positive = site.op("Max", node.input(), 0)

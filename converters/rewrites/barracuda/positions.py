@@ -1,0 +1,76 @@
+"""Indexing by position along an open axis, which exporters compute from Shape.
+
+Barracuda has no Range at run time. But n zeros appended to a table of length N, with the last N entries cut off again,
+leave the first n entries of the table.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ....checks.graph import Dim, Node, Open, Unknown, Value
+from ....checks.graph.trace import Trace
+from ...portable import is_fixed, product
+from .. import Declined, Site
+from . import indexing, safe
+from .broadcast import Sources, add_zeros, broadcast
+
+_SIDE = 128
+LONGEST_RANGE = _SIDE * _SIDE
+
+
+def range_from_table(node: Node, site: Site) -> Value:
+    """A Range of open length. Beyond `LONGEST_RANGE` entries the model fails, rather than count wrongly."""
+    start, _, step = node.operands
+    if not (is_fixed(start) and is_fixed(step)):
+        raise Unknown(f"the start or the step of the Range node '{node.name}' is dynamic")
+    count, steps = node.output.dim(0), np.arange(_SIDE, dtype=np.float32) * float(step.array)
+    # A row plus a column, which the importer folds, keeps the table out of the file.
+    table = site.op("Add", site.constant(steps[:, None] * _SIDE), site.constant(steps[None] + np.float32(start.array)))
+    first = _leading(site, site.reshape(table, [-1]), 0, count, Sources(node))
+    return site.cast(add_zeros(site, first, [count], Sources(node)), node.output.dtype)
+
+
+def slice_to_open_length(node: Node, site: Site) -> Value:
+    """`table[:n]`, as for the position embedding of a sequence; any other Slice gets literal bounds."""
+    x, starts, ends = node.input(), node.input(1).as_dims, node.input(2).as_dims
+    (axis, *others), steps = node.ints("axes", 3) or range(len(starts)), node.ints("steps", 4)
+    is_prefix = not others and starts == (0,) and steps in (None, [1]) and ends[0] == node.output.dim(axis)
+    if is_prefix and isinstance(ends[0], Open) and isinstance(x.dim(axis), int):
+        return safe.from_float(site, _leading(site, x, axis % x.rank, ends[0], Sources(node)), x.dtype)
+    return indexing.slice_with_literal_bounds(node, site)
+
+
+def _leading(site: Site, table: Value, axis: int, count: Dim, sources: Iterable[Value]) -> Value:
+    table, length = safe.to_float(site, table), table.size(axis)
+    shape = [count if other == axis else dim for other, dim in enumerate(table.shape)]
+    zeros = broadcast(site, site.constant(np.zeros([1] * table.rank), table.dtype), shape, sources)
+    return site.slice(site.slice(site.concat([table, zeros], axis), axis, 0, -length), axis, 0, length)
+
+
+def assign_by_gathering(node: Node, site: Site) -> Value:
+    """A ScatterND that treats every row of the batch alike, as `y[:, 2:4] = x` does."""
+    data, _, updates = node.operands
+    batch = data.dim(0)
+    if node.attribute("reduction", "none") != "none" or not updates.rank or updates.dim(0) != batch:
+        raise Declined
+    first, *others = (_row_sources(node, trace) for trace in data.graph.traces)
+    if not all(np.array_equal(row, first[0]) for rows in (first, *others) for row in rows):
+        raise Declined
+    rows = [safe.reshape(site, value, [batch, product(value.shape[1:])]) for value in (data, updates)]
+    return safe.reshape(site, site.gather(site.concat(rows, 1), first[0], 1), data.shape)
+
+
+def _row_sources(node: Node, trace: Trace) -> np.ndarray:
+    """For each element of the result, its place in the same row of the data and the updates side by side."""
+    data, indices, updates = node.operands
+    batch, positions = (trace.samples[data].shape or ())[0], trace.array(indices)
+    sizes, update_sizes = ([value.size(axis) for axis in range(1, value.rank)] for value in (data, updates))
+    if positions is None or batch is None:
+        raise Declined
+    width, extra = math.prod(sizes), math.prod(update_sizes)
+    numbered = np.arange(batch * (width + extra)).reshape(batch, -1)
+    result = numbered[:, :width].reshape(batch, *sizes).copy()
+    result[tuple(np.moveaxis(positions, -1, 0))] = numbered[:, width:].reshape(batch, *update_sizes)
+    return result.reshape(batch, -1) - numbered[:, :1]
