@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..agent_model import CONSTANTS
 from ..graph import Graph
 from ..releases import Target, agents_releases
 from ..releases.versions import order
@@ -33,7 +34,8 @@ def inconsistent_graph(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     Export the model again. If it needs particular input sizes, pin them with `mlcheck convert --input-shape`.
     """
     for name in graph.undefined_outputs:
-        yield Hit(f"nothing computes the output '{name}'")
+        # Optimisers drop ML-Agents' constants, and its own rules tell whether the loader needs them.
+        yield Hit(f"nothing computes the output '{name}'", severity=Severity.NOTE if name in CONSTANTS else None)
     for node, reason in (graph.traces[0].failures | graph.traces[-1].failures).items():
         if runtime.imports(node.op):
             yield Hit(f"ONNX does not accept this {node.op}: {reason}", node)

@@ -1,5 +1,5 @@
 import pytest
-from unity_project import Project
+from checked_project import Project
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from unity_project import policy
+from mlcheck.fixtures.unity_project import policy
 
 WALKER = "Assets/Walker.prefab"
 FILES = [

@@ -1,6 +1,6 @@
 import pytest
+from mlcheck.fixtures.unity_project import policy
 from support import model
-from unity_project import policy
 
 WALKER = "Assets/Walker.prefab"
 

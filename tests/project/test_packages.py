@@ -4,8 +4,8 @@ import random
 import tarfile
 
 import pytest
+from checked_project import Project
 from support import mlcheck
-from unity_project import Project
 
 AGENTS, SENTIS, INFERENCE = "com.unity.ml-agents", "com.unity.sentis", "com.unity.ai.inference"
 GIT = "https://example.com/ml-agents.git?path=com.unity.ml-agents"

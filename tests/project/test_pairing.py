@@ -1,6 +1,17 @@
 import pytest
 from mlcheck.checks.unity.sensors import sort_key
-from unity_project import BEHAVIOR, BUFFER, CAMERA, GRID, RAYS, RENDER_TEXTURE, VECTOR, hexadecimal, policy, reference
+from mlcheck.fixtures.unity_project import (
+    BEHAVIOR,
+    BUFFER,
+    CAMERA,
+    GRID,
+    RAYS,
+    RENDER_TEXTURE,
+    VECTOR,
+    hexadecimal,
+    policy,
+    reference,
+)
 
 
 def test_an_agent_that_fits_its_model_passes(project):

@@ -1,6 +1,6 @@
 import pytest
 from mlcheck.checks import limits
-from unity_project import policy, reference
+from mlcheck.fixtures.unity_project import policy, reference
 
 WALKER = "Assets/Walker.prefab"
 SIZE = "m_BrainParameters.VectorObservationSize"

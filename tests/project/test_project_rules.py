@@ -1,7 +1,7 @@
 import onnx
 import pytest
+from mlcheck.fixtures.unity_project import CAMERA, policy, reference
 from support import model
-from unity_project import CAMERA, policy, reference
 
 READBACK = "Tensor data cannot be read from, use .ReadbackAndClone()"
 WALKER = "Assets/Walker.prefab"
