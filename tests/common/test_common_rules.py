@@ -23,8 +23,8 @@ KERNELS = {"kernel": (2, 2, 2, 2), "bias": (4,)}
 # fmt: off
 CASES = [
     Case("pool-ceil-mode-ignored", NEW, f"y = MaxPool<{POOL}, ceil_mode=1>(x)", ("5, 5", "6, 6"), inputs=IMAGE),
-    Case("pool-dilations-ignored", NEW, f"y = MaxPool<{POOL}, dilations=[2,2]>(x)", ("dilations=[2,2]", "pads=[1,1,1,1]"),
-         inputs=IMAGE),
+    Case("pool-dilations-ignored", NEW, f"y = MaxPool<{POOL}, dilations=[2,2]>(x)",
+         ("dilations=[2,2]", "pads=[1,1,1,1]"), inputs=IMAGE),
     Case("pool-padding-not-counted", NEW, f"y = AveragePool<{POOL}, count_include_pad=1, pads=[1,1,1,1]>(x)",
          ("1,1,1,1", "0,0,0,0"), inputs=IMAGE),
     Case("conv-transpose-attribute-ignored", OLD, "y = ConvTranspose<group=2>(x, kernel, bias)",
@@ -37,7 +37,7 @@ CASES = [
     Case("bool-cast-keeps-value", NEW, "m = Cast<to=9>(x) y = Where(m, x, one)", ("m = Cast<to=9>(x)",
          "g = Greater(x, zero) f = Cast<to=1>(g) m = Cast<to=9>(f)")),
     Case("bool-cast-keeps-value", NEW, "i = Cast<to=7>(x) m = Cast<to=9>(i) y = And(m, m)", ("And(m, m)", "Not(m)")),
-    Case("narrow-integer-not-wrapped", NEW, "i = Cast<to=2>(x) y = Sub(i, offset)", ("Sub(i, offset)", "Add(i, offset)"),
+    Case("narrow-integer-not-wrapped", NEW, "i = Cast<to=2>(x) y = Sub(i, offset)", ("Sub", "Add"),
          inputs="bool[4] x", opset=14, constants={"offset": np.uint8(200)}),
     Case("narrow-integer-not-wrapped", NEW, "y = Add(x, offset)", ("Add", "Max"), inputs="int8[8] x", opset=14,
          constants={"offset": np.int8(127)}),

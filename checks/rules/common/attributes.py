@@ -6,8 +6,18 @@ from ...graph import Node
 from .. import Effect, Hit, Runtime, node_rule
 from .liveness import is_live
 from .windows import auto_pad, padded_windows, pads_of, windows
+from .wrong_sizes import first_to_notice
 
 POOLS = ("AveragePool", "MaxPool")
+
+
+def _effect_of_size(node: Node, runtime: Runtime) -> Effect:
+    reader = first_to_notice(node)
+    if reader is None or reader.op in ("Shape", "Size"):
+        return Effect.WRONG_OUTPUT
+    return (
+        Effect.IMPORT_ERROR if reader.op != "Reshape" and runtime.has("sizes-checked-at-import") else Effect.RUN_ERROR
+    )
 
 
 @node_rule("pool-ceil-mode-ignored", *POOLS, effect=Effect.WRONG_OUTPUT, says=["Unsupported attribute ceil_mode"])
@@ -24,7 +34,9 @@ def pool_ceil_mode_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
     for axis, window in enumerate(windows(node), start=2):
         size = node.input().dim(axis)
         if window.overhang(size) if isinstance(size, int) else window.stride > 1:
-            yield Hit("ceil_mode is ignored, so the pool's result is too small", node)
+            yield Hit(
+                "ceil_mode is ignored, so the pool's result is too small", node, effect=_effect_of_size(node, runtime)
+            )
             return
 
 
@@ -37,7 +49,7 @@ def pool_dilations_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
     Take the maximum or the mean of shifted slices.
     """
     if any(window.span > window.kernel for window in windows(node)) and is_live(node):
-        yield Hit("the pool's dilations are ignored", node)
+        yield Hit("the pool's dilations are ignored", node, effect=_effect_of_size(node, runtime))
 
 
 @node_rule(
@@ -58,7 +70,9 @@ def pool_padding_not_counted(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("count_include_pad is ignored, so averages at the border are too large", node)
 
 
-@node_rule("conv-transpose-attribute-ignored", "ConvTranspose", effect=Effect.WRONG_OUTPUT)
+@node_rule(
+    "conv-transpose-attribute-ignored", "ConvTranspose", effect=Effect.WRONG_OUTPUT, says=["value dims must be equal"]
+)
 def conv_transpose_attribute_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """ConvTranspose ignores `output_shape`, and on older releases `dilations` and `group`.
 

@@ -13,7 +13,7 @@ _SECONDARY = {
 }
 
 
-@graph_rule("rank-too-high", effect=Effect.IMPORT_ERROR, says=["ranks are capped"])
+@graph_rule("rank-too-high", effect=Effect.IMPORT_ERROR, says=["are capped to rank"])
 def rank_too_high(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """A tensor has more axes than the runtime can hold.
 
@@ -41,7 +41,12 @@ def input_without_rank(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
             yield Hit(f"the input '{value.name}' has no declared shape", value=value)
 
 
-@node_rule("secondary-output", *_SECONDARY, effect=Effect.MISSING_OUTPUT, says=["was not present in the dictionary"])
+@node_rule(
+    "secondary-output",
+    *_SECONDARY,
+    effect=Effect.MISSING_OUTPUT,
+    says=["unexpected broken links", "was not present in the dictionary"],
+)
 def secondary_output(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """The model uses an optional output that the runtime never computes.
 

@@ -43,7 +43,11 @@ def external_weights_unsupported(graph: Graph, runtime: Runtime) -> Iterator[Hit
             yield Hit("the weights lie in a separate file, which the importer cannot read", node)
 
 
-@graph_rule("external-weights-misread", effect=Effect.WRONG_OUTPUT)
+@graph_rule(
+    "external-weights-misread",
+    effect=Effect.WRONG_OUTPUT,
+    says=["Could not read tensor data", "Sequence contains no matching element"],
+)
 def external_weights_misread(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """The importer reads a weights file from front to back, and ignores the offsets.
 
@@ -111,7 +115,7 @@ def float16_misread(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     "constant-attribute-unsupported",
     "Constant",
     effect=Effect.IMPORT_ERROR,
-    says=["Couldn't find attribute value of type Tensor"],
+    says=["Couldn't find attribute value of type Tensor", "Constant: Required attribute"],
 )
 def constant_attribute_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """A Constant node gives its value in a short form that the importer does not know.

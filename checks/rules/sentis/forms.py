@@ -29,7 +29,7 @@ def layer_norm_without_bias(node: Node, runtime: Runtime) -> Iterator[Hit]:
     "layer-norm-over-several-axes",
     "LayerNormalization",
     effect=Effect.IMPORT_ERROR,
-    says=["RankError: incorrect rank, expecting 1", "value dims must be equal"],
+    says=["RankError: incorrect rank", "value dims must be equal"],
 )
 def layer_norm_over_several_axes(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """LayerNormalization works on the last axis only.
@@ -88,7 +88,12 @@ def shape_range_reversed(node: Node, runtime: Runtime) -> Iterator[Hit]:
             yield Hit("Shape refuses a start after its end", node)
 
 
-@node_rule("pad-lacks-newer-forms", "Pad", effect=Effect.IMPORT_ERROR, says=["RankError: incorrect rank"])
+@node_rule(
+    "pad-lacks-newer-forms",
+    "Pad",
+    effect=Effect.IMPORT_ERROR,
+    says=["RankError: incorrect rank", "required Input 2 was not found"],
+)
 def pad_lacks_newer_forms(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Pad lacks its newer forms.
 
@@ -173,7 +178,9 @@ def empty_product(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("Gemm throws when its inner size is 0", node)
 
 
-@node_rule("fourier-form-unsupported", "DFT", "STFT", effect=Effect.RUN_ERROR, says=["Index was outside the bounds"])
+@node_rule(
+    "fourier-form-unsupported", "DFT", "STFT", effect=Effect.RUN_ERROR, says=["Index was outside the bounds", _NULL]
+)
 def fourier_form_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """DFT and STFT need inputs that ONNX makes optional.
 

@@ -68,9 +68,10 @@ def resize_axes_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
     reads_none = runtime.has("resize-lacks-axes")
     if reads_none and len(axes) < rank:
         yield Hit("Resize needs a scale or size for every axis", node, effect=Effect.IMPORT_ERROR)
-    elif [axis % rank for axis in axes] != list(range(len(axes))) and is_live(node):
-        if reads_none or resize_scales(node):
-            yield Hit("Resize ignores its axes", node)
+        return
+    are_leading = [axis % rank for axis in axes] == list(range(len(axes)))
+    if not are_leading and (reads_none or resize_scales(node)) and is_live(node):
+        yield Hit("Resize ignores its axes", node)
 
 
 @node_rule("resize-size-rounded", "Resize", effect=Effect.WRONG_OUTPUT)

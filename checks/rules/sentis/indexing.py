@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from ...graph import Node, Shape
 from .. import Effect, Hit, Runtime, Severity, node_rule
-from ..common.bounds import bounds
 from ..common.liveness import is_live
 from .importer import survives
 from .importer.sizes import INT32_MIN
@@ -24,11 +23,16 @@ def one_hot_misindexed(node: Node, runtime: Runtime) -> Iterator[Hit]:
     axis = node.attribute("axis") % (node.input().rank + 1)
     behind = [size if isinstance(size, int) else math.inf for size in node.input().shape[axis:]]
     depth = node.input(1).constant
-    if math.prod(behind) > (1 if depth is None else depth.item()):
+    if math.prod(behind) > (1 if depth is None else depth.max(initial=0)):
         yield Hit("OneHot reads the wrong indices unless its new axis is the last", node)
 
 
-@node_rule("one-hot-of-floats", "OneHot", effect=Effect.RUN_ERROR, says=["NullReferenceException"])
+@node_rule(
+    "one-hot-of-floats",
+    "OneHot",
+    effect=Effect.RUN_ERROR,
+    says=["Object reference not set to an instance", "Length must be >= 0"],
+)
 def one_hot_of_floats(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """OneHot takes its indices and its depth only as integers.
 
@@ -89,9 +93,9 @@ def scatter_negative_index(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Add the size of the axis to them.
     """
-    if node.input(1).is_constant and is_live(node) and -math.inf < bounds(node.input(1)).low < 0:
-        if (node.input(1).array < 0).any():
-            yield Hit("ScatterND does not count negative indices from the end", node)
+    indices = node.input(1).constant
+    if indices is not None and (indices < 0).any() and is_live(node):
+        yield Hit("ScatterND does not count negative indices from the end", node)
 
 
 @node_rule("slice-start-not-clamped", "Slice", effect=Effect.WRONG_OUTPUT)

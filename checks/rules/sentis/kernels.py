@@ -8,6 +8,7 @@ from ...graph import Node
 from .. import Effect, Hit, Runtime, Severity, node_rule
 from ..common.bounds import bounds
 from ..common.liveness import is_live
+from .importer.redundancy import KEEPS_SINGLE_ELEMENT
 
 REDUCTIONS = (
     *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin"),
@@ -139,7 +140,8 @@ def reduction_skipped(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """A reduction without axes is removed although it has work to do.
 
     With `noop_with_empty_axes`, ReduceL1, ReduceL2, ReduceLogSum and ReduceSumSquare still apply their absolute value,
-    logarithm or square. The oldest releases also skip some reductions whose `axes` are an empty tensor, which means all.
+    logarithm or square. The oldest releases also skip some reductions whose `axes` are an empty tensor,
+    which means all.
 
     Use the elementwise operator, or list the axes.
     """
@@ -149,9 +151,10 @@ def reduction_skipped(node: Node, runtime: Runtime) -> Iterator[Hit]:
     if node.attribute("noop_with_empty_axes"):
         if node.op in ("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceSumSquare"):
             yield Hit(f"{node.op} without axes is removed, and its elementwise part with it", node)
-    elif axes is not None and node.op[6:] in ("LogSumExp", "Max", "Min", "Prod", "Sum"):
-        if any(size != 1 for size in node.input().shape) and runtime.has("empty-axes-skip-reduction"):
-            yield Hit(f"{node.op} with an empty list of axes is removed", node)
+        return
+    has_work = axes is not None and any(size != 1 for size in node.input().shape)
+    if has_work and node.op in KEEPS_SINGLE_ELEMENT and runtime.has("empty-axes-skip-reduction"):
+        yield Hit(f"{node.op} with an empty list of axes is removed", node)
 
 
 @node_rule("empty-axis-not-reduced", *REDUCTIONS, effect=Effect.WRONG_OUTPUT)
@@ -169,7 +172,7 @@ def empty_axis_not_reduced(node: Node, runtime: Runtime) -> Iterator[Hit]:
     if axes is not None and not axes.is_constant:
         if axes.known_shape != (0,) and runtime.has("empty-axis-kept-at-run-time"):
             yield Hit("an axis of size 0 stays empty, if it is among those reduced", node, severity=Severity.WARNING)
-    elif any(shape[axis] == 0 for axis in node.ints("axes", 1) or ()):
+    elif any(node.input().dim(axis) == 0 for axis in node.ints("axes", 1) or ()):
         yield Hit("an axis of size 0 stays empty when it is reduced", node)
 
 

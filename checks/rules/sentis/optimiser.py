@@ -30,7 +30,11 @@ def fused_part_still_used(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
     return mishaps("fused-part-still-used", graph, runtime)
 
 
-@graph_rule("normalization-fused-wrongly", effect=Effect.WRONG_OUTPUT, says=["RankError: incorrect rank"])
+@graph_rule(
+    "normalization-fused-wrongly",
+    effect=Effect.WRONG_OUTPUT,
+    says=["RankError: incorrect rank", "value dims must be equal"],
+)
 def normalization_fused_wrongly(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
     """A hand-written layer or RMS normalisation is fused into a layer that does not fit it.
 
@@ -77,7 +81,11 @@ def add_sub_merged_wrongly(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
     return mishaps("add-sub-merged-wrongly", graph, runtime)
 
 
-@graph_rule("batch-norm-folded-wrongly", effect=Effect.WRONG_OUTPUT, says=["was not present in the dictionary"])
+@graph_rule(
+    "batch-norm-folded-wrongly",
+    effect=Effect.WRONG_OUTPUT,
+    says=["dimension does not match for matmul", "was not present in the dictionary"],
+)
 def batch_norm_folded_wrongly(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
     """BatchNormalization is folded into a neighbour that cannot take it.
 
@@ -89,7 +97,11 @@ def batch_norm_folded_wrongly(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
     return mishaps("batch-norm-folded-wrongly", graph, runtime)
 
 
-@graph_rule("dense-fused-wrongly", effect=Effect.WRONG_OUTPUT, says=["value dims must be equal"])
+@graph_rule(
+    "dense-fused-wrongly",
+    effect=Effect.WRONG_OUTPUT,
+    says=["value dims must be equal", "is out of bounds shape of rank", "was not present in the dictionary"],
+)
 def dense_fused_wrongly(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
     """A MatMul and the Add after it become a Dense layer that does not fit them.
 
@@ -123,7 +135,11 @@ def scalar_loses_axis(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
     return mishaps("scalar-loses-axis", graph, runtime)
 
 
-@graph_rule("transpose-without-perm", effect=Effect.IMPORT_ERROR, says=["NullReferenceException"])
+@graph_rule(
+    "transpose-without-perm",
+    effect=Effect.IMPORT_ERROR,
+    says=["shape ranks and permutations length do not match", "Object reference not set to an instance"],
+)
 def transpose_without_perm(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
     """Two Transposes follow each other, and one has no `perm`.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...graph import Graph, Node, Open, Value
 from .. import Effect, Hit, Runtime, Severity, graph_rule
+from ..common.wrong_sizes import first_to_notice
 from .images import resize_scales
 from .importer import beliefs
 from .importer.entries import given
@@ -99,7 +100,7 @@ def _short_axes(node: Node, short: dict[Value, Axes]) -> Axes | None:
 
     if node.op in ELEMENTWISE:
         return frozenset(axis for axis in lost if not any(is_full(value, axis) for value in node.operands))
-    if node.op == "MatMul" and all(value.rank > 1 for value in node.operands):
+    if node.op == "MatMul" and [value.rank > 1 for value in node.operands] == [True, True]:
         x, weights = node.operands
         if -1 in short.get(x, ()) or -2 in short.get(weights, ()):
             return None
@@ -138,7 +139,7 @@ def reshape_dropped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
             )
 
 
-@graph_rule("size-mispredicted", effect=Effect.WRONG_OUTPUT, says=["mul dims not equal"])
+@graph_rule("size-mispredicted", effect=Effect.WRONG_OUTPUT, says=["dims not equal"])
 def size_mispredicted(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """The importer predicts another size than the layer then gives.
 
@@ -149,14 +150,15 @@ def size_mispredicted(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """
     for node in graph.nodes("Resize", "Slice", "Upsample"):
         is_wrong = _slice_seems_empty(node, graph, runtime) if node.op == "Slice" else _resize_rounds_up(node)
-        if is_wrong and node in graph.live and (effect := _effect_of_prediction(node)) is not None:
+        if is_wrong and node in graph.live and (reader := first_to_notice(node)) is not None:
+            effect = None if reader.op in ("Reshape", "Shape", "Size") else Effect.IMPORT_ERROR
             yield Hit(f"the importer predicts the wrong size for this {node.op}", node, effect=effect)
 
 
 def _resize_rounds_up(node: Node) -> bool:
     if (scales := resize_scales(node)) is None or scales.constant is None or "axes" in node.attributes:
         return False
-    pairs = zip(node.input().shape, scales.array, strict=False)
+    pairs = zip(node.input().shape, scales.array.ravel(), strict=False)
     scaled = [np.float32(size) * scale for size, scale in pairs if isinstance(size, int)]
     return any(np.round(size) != np.floor(size) for size in scaled)
 
@@ -166,25 +168,6 @@ def _slice_seems_empty(node: Node, graph: Graph, runtime: Runtime) -> bool:
         return False
     pairs = zip(beliefs(graph, runtime).shapes[node.output] or (), node.output.shape, strict=False)
     return any(believed == 0 and (isinstance(true, Open) or true) for believed, true in pairs)
-
-
-def _effect_of_prediction(node: Node) -> Effect | None:
-    carriers = dict.fromkeys([node.output])
-    pending = list(carriers)
-    while pending:
-        for reader in pending.pop().readers:
-            if reader.op in ("Shape", "Size"):
-                return Effect.WRONG_OUTPUT
-            others = [value for value in reader.operands if value not in carriers and value.known_shape]
-            is_compared = reader.op == "Concat" or (
-                reader.op in ELEMENTWISE and any(size != 1 for value in others for size in value.shape[-2:])
-            )
-            if reader.op in ("Gemm", "MatMul") or (is_compared and others):
-                return Effect.IMPORT_ERROR
-            if not reader.op.startswith(("Global", "Reduce", "Reshape")):
-                pending += [value for value in reader.results if value not in carriers]
-                carriers.update(dict.fromkeys(reader.results))
-    return None
 
 
 @graph_rule("shape-max-miscomputed", effect=Effect.WRONG_OUTPUT)

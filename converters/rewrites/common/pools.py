@@ -10,11 +10,11 @@ import numpy as np
 from ....checks.graph import Node, Value
 from ....checks.rules.common.windows import Window, padded_windows, pads_of
 from ...portable import positions
-from .. import Declined, Site, rewrite
+from .. import Declined, Replacement, Site, rewrite
 
 
 @rewrite("pool-padding-not-counted")
-def pad_before_pool(node: Node, site: Site) -> Value:
+def pad_before_pool(node: Node, site: Site) -> Replacement:
     """Pad with zeros, then pool without padding."""
     spatial = padded_windows(node)
     padded = _pad(site, node.input(), spatial, 0.0)
@@ -22,7 +22,7 @@ def pad_before_pool(node: Node, site: Site) -> Value:
 
 
 @rewrite("pool-ceil-mode-ignored")
-def pad_for_last_window(node: Node, site: Site) -> Value:
+def pad_for_last_window(node: Node, site: Site) -> Replacement:
     """Enlarge the end padding of a pool so that its last window fits."""
     if node.attribute("count_include_pad") and any(pads_of(padded_windows(node))):
         return pad_before_pool(node, site)
@@ -96,7 +96,7 @@ def _pad(site: Site, x: Value, spatial: list[Window], value: float) -> Value:
     return site.pad(x, [0, 0, *pads[: len(spatial)], 0, 0, *pads[len(spatial) :]], value=value)
 
 
-def _pool(site: Site, node: Node, x: Value, spatial: list[Window], overhangs: list[int]) -> Value:
+def _pool(site: Site, node: Node, x: Value, spatial: list[Window], overhangs: list[int]) -> Replacement:
     _refuse_indices(node)
     longer = [replace(window, after=window.after + extra) for window, extra in zip(spatial, overhangs, strict=True)]
     if any(window.after >= window.kernel for window in longer):

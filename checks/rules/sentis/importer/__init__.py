@@ -64,7 +64,7 @@ def _optimised(graph: Graph, runtime: Runtime) -> Model:
 
 
 def _undo(graph: Graph, model: Model) -> None:
-    """After lowering an Einsum, the passes worked on a copy of the list of layers. Only what they changed inside a layer remains."""
+    """Once an Einsum is lowered, the passes work on a copy of the list: only changes inside a layer remain."""
     if not any(all(step.is_possible for step in steps) for _, steps in lowerings(graph, model.known)):
         return
     reshapes = [layer for layer in model.layers if layer.op == "Reshape" and layer.inputs[-1].is_constant]

@@ -62,11 +62,16 @@ def _judge(matmul: Layer, step: Layer, bias: Tensor, is_shared: bool, model: Mod
     columns = shape[0 if matmul.node.attribute("transB") else -1]
     checks_shapes = model.runtime.has("shapes-checked-after-optimising")
 
-    def report(rule: str, message: str, effect: Effect | None = None) -> None:
-        model.report(rule, message, step, matmul.output, effect)
+    def report(rule: str, message: str, effect: Effect | None = None, says: str | None = None) -> None:
+        model.report(rule, message, step, matmul.output, effect, says)
 
     if len(shape) == 1:
-        report(_RULE, "a MatMul with a vector of weights is fused with the next Add", Effect.RUN_ERROR)
+        report(
+            _RULE,
+            "a MatMul with a vector of weights is fused with the next Add",
+            Effect.RUN_ERROR,
+            "is out of bounds shape of rank",
+        )
     elif len(shape) > 2:
         report(_RULE, "a MatMul with a batch of weights is run as if it had one matrix")
     elif (bias.shape or ())[-1:] != (columns,) and (columns == 1 or checks_shapes):
@@ -91,8 +96,8 @@ def _judge_batched(matmul: Layer, add: Layer, outputs: set[Tensor], model: Model
         return
     if matmul.output in outputs:
         message = "a batched MatMul is fused with the next Add, although its result is an output"
-        model.report(_RULE, message, add, matmul.output, Effect.IMPORT_ERROR)
-    elif bias[-1] != weights[-1] and model.runtime.has("shapes-checked-after-optimising"):
+        model.report(_RULE, message, add, matmul.output, Effect.IMPORT_ERROR, "was not present in the dictionary")
+    elif bias[-1:] != weights[-1:] and model.runtime.has("shapes-checked-after-optimising"):
         message = "a batched MatMul is fused with an Add that needs broadcasting"
         model.report(_RULE, message, add, matmul.output, Effect.IMPORT_ERROR)
     add.op, add.inputs = "DenseBatched", [*matmul.inputs, _addend(matmul, add)]

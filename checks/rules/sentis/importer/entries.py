@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ....graph import Node
-from .sizes import Size, Sizes, add, divide, is_static, multiply, product, subtract
+from .sizes import Size, Sizes, add, divide, multiply, product, subtract
 
 if TYPE_CHECKING:
     from .beliefs import Beliefs
@@ -67,7 +67,8 @@ def infer_entries(node: Node, known: Beliefs) -> Sizes | None:
     if node.op == "Slice":
         start, end = given(node, "starts", 1, known), given(node, "ends", 2, known)
         bounds = (*(start or ()), *(end or ()), *(given(node, "steps", 4, known) or (1,)))
-        return lists[0][slice(*bounds)] if is_static(bounds) else None
+        numbers = [bound for bound in bounds if isinstance(bound, int)]
+        return lists[0][slice(*numbers)] if len(numbers) == 3 else None
     if not known.runtime.lists("follows-shape-entries", node.op):
         return None
     return tuple(_ARITHMETIC[node.op](*(entries[i % len(entries)] for entries in lists)) for i in range(len(unknown)))

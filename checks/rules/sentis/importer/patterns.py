@@ -103,7 +103,8 @@ class _Contraction:
         inner = [layer.output for layer in match.layers if layer is not root]
         if any(reader not in match.layers for tensor in inner for reader in self.readers[tensor]):
             message = f"a part of a hand-written {name} is deleted, although another node reads it"
-            report("fused-part-still-used", message, Effect.IMPORT_ERROR)
+            is_last_pass = self.runtime.has("patterns-after-merging")
+            report("fused-part-still-used", message, Effect.RUN_ERROR if is_last_pass else Effect.IMPORT_ERROR)
         elif len(set(match.named["x"])) > 1:
             what = "a product with Sigmoid(x)" if name == "Swish" else "a similar expression"
             into = "x * Sigmoid(x)" if name == "Swish" else name

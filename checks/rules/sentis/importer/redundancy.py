@@ -6,7 +6,7 @@ from .beliefs import Beliefs
 from .entries import given
 from .sizes import Size, is_static
 
-_KEEPS_SINGLE_ELEMENT = ("ReduceLogSumExp", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum")
+KEEPS_SINGLE_ELEMENT = ("ReduceLogSumExp", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum")
 
 
 def seems_redundant(node: Node, known: Beliefs, runtime: Runtime) -> bool:
@@ -29,7 +29,7 @@ def seems_redundant(node: Node, known: Beliefs, runtime: Runtime) -> bool:
             axes = given(node, "axes", 1, known)
             if axes == ():
                 return bool(node.attribute("noop_with_empty_axes"))
-            is_plain = op in _KEEPS_SINGLE_ELEMENT and node.attribute("keepdims", 1) and is_static(axes)
+            is_plain = op in KEEPS_SINGLE_ELEMENT and node.attribute("keepdims", 1) and is_static(axes)
             return bool(is_plain) and x is not None and x == known.shapes[node.results[0]] and _has_ones(x, axes or ())
     return False
 
