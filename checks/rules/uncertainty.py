@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..agent_model import CONSTANTS
 from ..graph import Graph
 from ..releases import Target, agents_releases
 from ..releases.versions import order
@@ -28,14 +27,11 @@ def undecided(open_questions: Sequence[tuple[str, Undecided]]) -> Iterator[Hit]:
 def inconsistent_graph(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """The graph contradicts itself, so there is no right result to compare with.
 
-    An output that nothing computes, or a node whose operands do not fit it at any of the input sizes that mlcheck
-    tried, is not valid ONNX. A runtime may refuse such a file or make something of it.
+    A node whose operands do not fit it, at any of the input sizes that mlcheck tried, is not valid ONNX. A runtime
+    may refuse such a file or make something of it.
 
     Export the model again. If it needs particular input sizes, pin them with `mlcheck convert --input-shape`.
     """
-    for name in graph.undefined_outputs:
-        # Optimisers drop ML-Agents' constants, and its own rules tell whether the loader needs them.
-        yield Hit(f"nothing computes the output '{name}'", severity=Severity.NOTE if name in CONSTANTS else None)
     for node, reason in (graph.traces[0].failures | graph.traces[-1].failures).items():
         if runtime.imports(node.op):
             yield Hit(f"ONNX does not accept this {node.op}: {reason}", node)
