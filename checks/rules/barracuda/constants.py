@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from ...graph import Graph, Node, Value
 from .. import Effect, Hit, Runtime, graph_rule, node_rule
-from ..common.bounds import Bounds, bounds, type_bounds
 from .declare import ASSERTION, used_node_rule
 from .importer.folding import BROADCASTS, COPIES, is_known, is_literal, is_single, sizing_inputs
 from .importer.slots import broadcasting, permuted, placed, slots_for
 
-_INT32 = Bounds(-(2**31), 2**31)
+_CLAMPING_IS_HARMLESS = frozenset({"Clip", "Concat", "Max", "Min", "Reshape", "Unsqueeze"})
+"""Bounds, and what bounds are built with."""
+_READ_ELEMENTS = 65_536
 
 
 def _read_at_run_time(node: Node) -> bool:
@@ -118,9 +119,11 @@ def large_constant_clamped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     for value in (*graph.initializers, *(node.output for node in graph.nodes("Constant"))):
         if value.known_dtype not in ("float64", "int64"):
             continue
-        readers = [reader for reader in value.readers if reader in graph.live and value not in sizing_inputs(reader)]
-        users = [reader for reader in readers if reader.op not in ("Clip", "Concat", "Reshape", "Unsqueeze")]
-        if users and not bounds(value).within(_INT32) and bounds(value) != type_bounds(value.dtype):
+        readers = [
+            reader for reader in value.readers if reader.op not in _CLAMPING_IS_HARMLESS and reader in graph.live
+        ]
+        users = [reader for reader in readers if value not in sizing_inputs(reader)]
+        if users and value.element_count <= _READ_ELEMENTS and (abs(value.array.astype(float)) > 2**31).any():
             yield from (
                 Hit(f"a {value.dtype} constant is clamped to the range of int32", user, value) for user in users
             )

@@ -10,13 +10,14 @@ from enum import Enum, auto
 
 from ....graph import Graph, Node, Open, Value
 from ... import Runtime, per_runtime
-from .folding import folding, is_known, is_literal
+from .folding import folding, is_known, is_literal, per_graph
 from .layer import Layer
-from .network import Network, network
+from .network import network
 from .sizes import misjudged_shapes
 
 _CONVOLUTIONS = frozenset({"Conv", "ConvTranspose", "DepthwiseConv"})
 _ANCHORS = _CONVOLUTIONS | {"DepthToSpace", "SpaceToDepth"}
+_EXAMINED = _ANCHORS | {"Flatten", "Reshape", "Squeeze", "Transpose"}
 
 
 class Mark(Enum):
@@ -45,7 +46,7 @@ class Guess:
 
 @per_runtime
 def guess_layout(graph: Graph, runtime: Runtime) -> Guess:
-    layers = network(graph).layers
+    layers = [layer for layer in network(graph).layers if layer.kind in _EXAMINED]
     if not any(layer.kind in _ANCHORS for layer in layers):
         reshapes = [layer for layer in layers if _reshapes_unsized_input(layer)]
         return Guess(unsized=reshapes if reshapes and runtime.has("layout-guess-scans") else [])
@@ -55,7 +56,7 @@ def guess_layout(graph: Graph, runtime: Runtime) -> Guess:
     if runtime.has("layout-guess-scans"):
         marks, causes = _scan(graph, switches)
     else:
-        marks, causes = _spread(network(graph), switches, runtime)
+        marks, causes = _spread(graph, switches, runtime)
     guess = Guess(unsized=[layer for layer in layers if layer.output in marks and _reshapes_unsized_input(layer)])
     guess.channels_last = {value: causes[value] for value, mark in marks.items() if mark is Mark.LAST}
     if guess.channels_last or (causes and runtime.has("layout-guess-scans")):
@@ -105,10 +106,11 @@ def _at_batch_one(size: int | Open | None) -> int | None:
     return int(factor) if factor.isdigit() else 1
 
 
-def _links(layers: list[Layer]) -> dict[Layer, list[Value]]:
+@per_graph
+def _links(graph: Graph) -> dict[Layer, list[Value]]:
     """The inputs along which marks travel. Some arithmetic gets a copy of its constant, which leads nowhere."""
     links, copied = {}, set()
-    for layer in layers:
+    for layer in network(graph).layers:
         links[layer] = layer.inputs
         if layer.kind in ("Add", "Mul"):
             links[layer] = [value for value in layer.inputs if not is_known(value)]
@@ -119,9 +121,9 @@ def _links(layers: list[Layer]) -> dict[Layer, list[Value]]:
     return links
 
 
-def _spread(net: Network, switches: dict[Layer, Mark], runtime: Runtime) -> tuple[dict[Value, Mark], dict[Value, Node]]:
+def _spread(graph: Graph, switches: dict[Layer, Mark], runtime: Runtime) -> tuple[dict[Value, Mark], dict[Value, Node]]:
     """Marks spread from each convolution in both directions, breadth first, and flip at a switch."""
-    links = _links(net.layers)
+    net, links = network(graph), _links(graph)
     marks: dict[Value, Mark] = {}
     causes: dict[Value, Node] = {}
     passed: set[tuple[Value, Mark]] = set()

@@ -39,27 +39,27 @@ class Network:
 
 @per_graph
 def network(graph: Graph) -> Network:
-    known, used = folding(graph).known, used_nodes(graph)
+    literal, known, used = folding(graph).literal, folding(graph).known, used_nodes(graph)
     layers = [
-        _layer(node, value)
+        _layer(node, value, known)
         for node in graph.nodes()
         if node in used
         for value in node.results
-        if (value.is_output and value not in folding(graph).literal)
+        if (value.is_output and value not in literal)
         or (value not in known and any(reader in used for reader in value.readers))
     ]
     layers, fusions = fuse_linear_layers(layers)
     return Network(_without_copies(_with_activations_fused(layers)), fusions)
 
 
-def _layer(node: Node, output: Value) -> Layer:
-    if is_known(output):
+def _layer(node: Node, output: Value, known: set[Value]) -> Layer:
+    if output in known:
         return Layer("Constant", node, [], output)
     kind = _kind(node)
     inputs = [
         value
         for index, value in enumerate(node.inputs)
-        if value is not None and (index == 0 or kind in _READ_EVERY_OPERAND or not is_known(value))
+        if value is not None and (index == 0 or kind in _READ_EVERY_OPERAND or value not in known)
     ]
     return Layer(kind, node, inputs, output)
 

@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 from ....graph import Graph, Node, Value
 from ... import Runtime, per_runtime
-from .folding import BROADCASTS, ELEMENTWISE, is_known, is_single
+from .folding import BROADCASTS, ELEMENTWISE, is_known, is_single, per_graph
 from .guess import guess_layout
 from .layer import Layer
 from .network import network
@@ -58,6 +58,23 @@ def follow_axes(graph: Graph, runtime: Runtime) -> Placements:
     return _Follower(graph, runtime).run()
 
 
+@per_graph
+def _may_misplace(graph: Graph) -> list[Layer]:
+    """The layers that some release gets wrong even where their inputs are as usual."""
+
+    def is_doubtful(layer: Layer) -> bool:
+        if layer.kind in BROADCASTS:
+            rank = layer.output.rank
+            lower = (value for value in layer.inputs if 0 < value.rank < rank and not is_single(value))
+            return any(not is_known(value) or rank > 4 or (value.rank, rank) == (2, 4) for value in lower)
+        if layer.kind in ("Squeeze", "Unsqueeze"):
+            axes = layer.node.ints("axes", 1) or []
+            return len(axes) != 1 or axes[0] < -1
+        return layer.kind == "Flatten" or (layer.kind == "Gather" and layer.node.attribute("axis", 0) < -1)
+
+    return list(filter(is_doubtful, network(graph).layers))
+
+
 class _Follower:
     def __init__(self, graph: Graph, runtime: Runtime) -> None:
         self.graph, self.runtime = graph, runtime
@@ -73,9 +90,16 @@ class _Follower:
         for value, switch in self.guess.channels_last.items():
             if value not in net.producer:
                 self.unusual[value] = _Tensor(usual_placement(value, True), Cause(Reason.GUESS, switch))
-        for layer in net.layers:
-            if self._needs_a_look(layer) and (result := self._apply(layer)).placement != usual_placement(layer.output):
+        pending = {*_may_misplace(self.graph), *self.guess.deleted, *(layer for layer, _ in self.drifts)}
+        for value in self.guess.channels_last:
+            pending.update([net.producer[value]] if value in net.producer else net.readers.get(value, ()))
+        for layer in net.layers if pending else ():
+            if layer not in pending:
+                continue
+            if (result := self._apply(layer)).placement != usual_placement(layer.output):
                 self.unusual[layer.output] = result
+            if layer.output in self.unusual or layer.output in self.misranked:
+                pending.update(net.readers.get(layer.output, ()))
         for value in (*self.graph.inputs, *self.graph.outputs):
             if (tensor := self.unusual.get(value)) is None or tensor.placement == usual_placement(value):
                 continue
@@ -84,17 +108,6 @@ class _Follower:
             if tensor.cause and (value not in self.found.in_onnx_order or tensor.cause.reason is not Reason.GUESS):
                 self.found.harmed.setdefault(tensor.cause, None)
         return self.found
-
-    def _needs_a_look(self, layer: Layer) -> bool:
-        if layer in self.guess.deleted or layer.output in self.guess.channels_last:
-            return True
-        if any(
-            value in self.unusual or value in self.misranked or (layer, value) in self.drifts for value in layer.inputs
-        ):
-            return True
-        if layer.kind in BROADCASTS:
-            return any(0 < value.rank < layer.output.rank and not is_single(value) for value in layer.inputs)
-        return layer.kind in ("Flatten", "Gather", "Squeeze", "Unsqueeze")
 
     def _apply(self, layer: Layer) -> _Tensor:
         switch = self.guess.channels_last.get(layer.output)

@@ -7,10 +7,10 @@ from itertools import pairwise
 
 from ....graph import Graph, Node, Value
 from ... import Runtime, per_runtime
-from .folding import BROADCASTS, is_known, is_single
+from .folding import BROADCASTS, is_known, is_single, per_graph
 from .guess import guess_layout
 from .layer import Layer
-from .network import network
+from .network import Network, network
 from .slots import (
     SLOTS,
     Permutation,
@@ -24,6 +24,8 @@ from .slots import (
     to_onnx_order,
     usual_placement,
 )
+
+_REARRANGING = frozenset({"Flatten", "Gather", "Reshape", "Softmax", "Squeeze", "Transpose", "Unsqueeze"})
 
 
 @dataclass
@@ -100,6 +102,8 @@ def aligning(layer: Layer, value: Value, channels_last: bool, runtime: Runtime) 
 @per_runtime
 def join_transposes(graph: Graph, runtime: Runtime) -> Joins:
     joins, steps = Joins(), _steps(graph, runtime)
+    if not any(step.permutation and step.reads[0].source and step.reads[0].source.permutation for step in steps):
+        return joins
     if not runtime.has("transposes-joined-in-sequence"):
         joins.spoiled_outputs = _spoiled_outputs(steps)
         return joins
@@ -121,11 +125,37 @@ def _spoiled_outputs(steps: list[_Step]) -> list[Value]:
     return spoiled
 
 
+@per_graph
+def _layers_at_risk(graph: Graph) -> list[Layer]:
+    """Joining is harmless along a plain chain, so only the other runs of rearranging layers and their readers count."""
+    net = network(graph)
+    chosen = set(net.layers[-1:])
+    run: list[Layer] = []
+    for layer in (*net.layers, None):
+        if layer is not None and _may_end_in_permutation(layer):
+            run.append(layer)
+            continue
+        if any(_is_exposed(member, net) for member in run):
+            chosen.update(run, [layer] if layer else [], *(net.readers.get(member.output, ()) for member in run))
+        run = []
+    return [layer for layer in net.layers if layer in chosen]
+
+
+def _may_end_in_permutation(layer: Layer) -> bool:
+    return layer.kind in _REARRANGING or (layer.kind == "Reduce" and not layer.node.attribute("keepdims", 1))
+
+
+def _is_exposed(layer: Layer, net: Network) -> bool:
+    readers = net.readers.get(layer.output, [])
+    is_shared = len(readers) != 1 or readers[0].inputs.count(layer.output) > 1 or layer.output.is_output
+    return is_shared or readers[0] is net.layers[-1] or readers[0].output.is_output or layer.output.rank > 4
+
+
 def _steps(graph: Graph, runtime: Runtime) -> list[_Step]:
     guess = guess_layout(graph, runtime)
     steps: list[_Step] = []
     latest: dict[Value, _Step | None] = {}
-    for layer in network(graph).layers:
+    for layer in _layers_at_risk(graph):
         reads = [_Read(latest.get(value), layer, value) for value in layer.inputs]
         if layer in guess.deleted and not layer.output.is_output:
             latest[layer.output] = reads[0].source
