@@ -18,6 +18,7 @@ COMPARED_AGENTS = 65_536
 CHECKPOINT_BYTES = 2**32  # a file of a checkpoint, packed or unpacked
 PICKLE_STEPS = 1_000_000  # opcodes; an array of any size takes a few
 PICKLE_NESTED_TUPLES = 100
+SPACE_PARTS = 1_000  # of a Dict or Tuple space
 NEARBY_NORMALIZER_BYTES = 2**24  # of a file that is read only to warn that it was not given
 
 UNITY_FILE_BYTES = 2**29  # a scene, prefab or asset

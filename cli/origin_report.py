@@ -5,7 +5,7 @@ from .terminal import say
 
 
 def say_origin(origin: Origin) -> None:
-    say(f"built from {origin.kind}, whose own outputs it matches to {origin.max_abs:.2g}", label="  ")
+    say(f"built from {origin.kind}, and within {origin.max_abs:.2g} of that policy's outputs", label="  ")
     for severity, texts in (("note", origin.notes), ("warning", origin.warnings)):
         for text in texts:
             say(text, label=f"  {severity}: ", style=severity, hang=4)

@@ -1,6 +1,8 @@
 """Gymnasium's spaces, read from their pickles. The older gym package stores the same fields."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +62,13 @@ Space = Leaf | Composite
 
 
 def read_space(record: Any) -> Space:
+    return _read(record, itertools.count())
+
+
+def _read(record: Any, parts_read: Iterator[int]) -> Space:
+    """A pickle can hold one part many times over, so the file's size does not bound their number."""
+    if next(parts_read) > limits.SPACE_PARTS:
+        raise InputError(f"a space has more parts than the limit of {limits.SPACE_PARTS:,}")
     package, _, rest = name_of(record).partition(".")
     kind = rest if package in ("gym", "gymnasium") else None
     match kind:
@@ -74,9 +83,9 @@ def read_space(record: Any) -> Space:
             shape = record.state["n"]
             return MultiBinary(_checked(shape if isinstance(shape, tuple) else (shape,)))
         case "spaces.dict.Dict":
-            return Composite({key: read_space(part) for key, part in record.state["spaces"].items()})
+            return Composite({key: _read(part, parts_read) for key, part in record.state["spaces"].items()})
         case "spaces.tuple.Tuple":
-            return Composite(dict(enumerate(map(read_space, record.state["spaces"]))))
+            return Composite({key: _read(part, parts_read) for key, part in enumerate(record.state["spaces"])})
     raise InputError(f"spaces of the type {describe(record)} are not supported")
 
 

@@ -62,9 +62,11 @@ class Weights:
         return self.fill(nn.Conv2d(inputs, outputs, (height, width), stride, padding), prefix)
 
     def lstm(self, prefix: str, layers: int = 1, *, bias: bool = True) -> nn.LSTM:
-        gates, inputs = self.take(f"{prefix}.weight_ih_l0").shape
-        self.take(f"{prefix}.weight_hh_l{layers - 1}")
-        return self.fill(nn.LSTM(inputs, gates // 4, layers, bias), prefix)
+        inputs, width = (self.take(f"{prefix}.weight_{source}_l0").shape[1] for source in ("ih", "hh"))
+        # Checked before the module is made, since its size grows with the square of a number from the file.
+        if any(self.take(f"{prefix}.weight_hh_l{layer}").shape != (4 * width, width) for layer in range(layers)):
+            raise InputError(f"the weights '{prefix}' are not those of a plain LSTM")
+        return self.fill(nn.LSTM(inputs, width, layers, bias), prefix)
 
     def check_all_used(self, *for_training: str) -> None:
         """Refuse weights that the policy did not take, except those that start with one of `for_training`."""

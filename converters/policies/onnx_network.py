@@ -91,6 +91,9 @@ def _copy(graph: Writer, node: Node, values: Mapping[Value | None, Value | None]
 
 
 def _append(graph: Writer, proto: onnx.NodeProto, operands: list[Value | None], captured: list[Value]) -> Node:
+    # Exporters store stack traces here, with the paths of the machine that they ran on.
+    proto.ClearField("doc_string")
+    proto.ClearField("metadata_props")
     proto.input[:] = [value.name if value else "" for value in operands]
     graph.nodes.append(graph.graph.annex_node(proto, operands, captured))
     return graph.nodes[-1]

@@ -51,7 +51,8 @@ def assign_roles(network: OnnxNetwork, options: PolicyOptions) -> Policy:
     examples = network.run({port.name: np.ones(port.with_batch(EXAMPLE_ROWS)) for port in network.ports})
     results = {name: array for name, array in examples.items() if name not in links.values()}
     if options.ml_agents:
-        results = {name: array for name, array in results.items() if name not in _handed_through(network.model)}
+        repeats = _handed_through(network.model)
+        results = {name: array for name, array in results.items() if name not in repeats}
     heads, other_outputs = read_heads(results, options)
     policy = Policy(network, [], heads, states, masks=masks, reset=reset, other_outputs=other_outputs)
     if not options.ml_agents:
@@ -59,6 +60,11 @@ def assign_roles(network: OnnxNetwork, options: PolicyOptions) -> Policy:
         return policy
 
     kept = [*(name for name in results if name not in other_outputs), *links.values()]
+    if sampled := [value.name for value in Graph(network.model).outputs if value.name in kept and value.is_sampled]:
+        raise InputError(
+            f"the output '{sampled[0]}' is sampled inside the model, so no deterministic action can be made of it: "
+            "convert the model with --random mean first"
+        )
     read = {name for node in skeleton.ancestors(kept) for name in values_read(node)}
     policy.observations = [_as_sensed(port, options) for port in ports.values() if port.name in read]
     if len(policy.observations) != 1 and not options.sensors:

@@ -36,6 +36,7 @@ def test_other_shapes_come_from_the_user_or_from_the_trainers_export(tmp_path, c
     feed = {"obs_0": OBS[:, :2], "obs_1": OBS[:, 2:]}
 
     assert "--input-shape obs_0=" in refusal(path)
+    (tmp_path / "run/Walker.onnx").write_bytes(b"what a failed export left")
     assert "encode to 2 values, but the network takes 5" in refusal(path, *shapes(2))
     assert_acts(convert(path, *shapes(2, 3)).model, act(OBS), ACTIONS, **feed)
     exported = "(float[batch, 2] obs_0, float[batch, 3] obs_1) => (float[batch, 2] y) { y = Relu(obs_0) }"

@@ -138,6 +138,17 @@ def test_a_branch_on_the_data_that_tracing_froze_is_caught(tmp_path, refusal, fa
     assert "does not compute what the policy does" in refusal(tmp_path / "run.pt", *factory(source))
 
 
+def test_an_operator_that_tracing_cannot_export_goes_through_torch_export(tmp_path, convert, factory):
+    torch.save({}, tmp_path / "run.pt")
+    source = """
+        class Sinh(nn.Linear):
+            def forward(self, x): return torch.special.expm1(x) - torch.special.expm1(-x)
+        def build(_): return Sinh(4, 4)
+    """
+
+    assert_acts(convert(tmp_path / "run.pt", *factory(source)).model, 2 * OBS.sinh(), obs=OBS)
+
+
 def test_a_state_dict_asks_for_a_factory(tmp_path):
     torch.save(mlp(4, 3).state_dict(), tmp_path / "run.pt")
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from checkpoints.making import (
     box,
+    dict_space,
     discrete,
     mean_std_filter,
     ml_agents_checkpoint,
@@ -111,6 +112,14 @@ def test_an_archive_is_refused_by_its_unpacked_size(tmp_path, refusal, monkeypat
     path = with_member(small_ppo(tmp_path / "ppo.zip"), "padding", lambda _: bytes(200_000))
 
     assert "unpacks to" in refusal(path)
+
+
+def test_a_space_that_doubles_at_every_level_is_refused(tmp_path, refusal):
+    space = discrete(2)
+    for _ in range(40):
+        space = dict_space(a=space, b=space)
+
+    assert "more parts than the limit" in refusal(small_ppo(tmp_path / "ppo.zip", observation_space=space))
 
 
 def test_a_huge_tensor_that_is_small_in_the_file_is_refused(tmp_path, refusal):

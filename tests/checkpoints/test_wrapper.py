@@ -156,6 +156,7 @@ def test_a_subgraph_still_finds_the_input_that_it_reads(tmp_path):
         (ECHO, "--ml-agents --action continuous --sensors 4,4", "more than the policy's 6 values"),
         (ECHO, "--ml-agents --action continuous --policy a", "--policy does not apply"),
         (ECHO, "--action continuous", "without --ml-agents"),
+        (ECHO.replace("Neg", "RandomNormalLike"), "--ml-agents --action continuous", "--random mean first"),
         (PAIR, "--ml-agents --action continuous", "with --sensors"),
         (PAIR, "--ml-agents --action continuous --sensors a,b,a", "repeats value 0 of a"),
         (IMAGE, "--ml-agents --action continuous", "--image-layout and --pixel-max"),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ....checks.errors import InputError, blaming
+from ....checks.errors import InputError
 from ....checks.graph import Graph
 from ....checks.model_file import read_model
 from ....checks.text import first_few
@@ -23,8 +23,11 @@ def read_observations(path: Path, weights: Weights, options: PolicyOptions) -> t
         if (key := f"{PROCESSORS}.{index}.normalizer.running_mean") in weights:
             shapes[f"obs_{index}"] = weights.take(key).shape
     if exported := _exported_beside(path):
-        shapes |= _input_shapes(exported)
-        notes.append(f"The shapes of the observations are from {exported}.")
+        try:
+            shapes |= _input_shapes(exported)
+            notes.append(f"The shapes of the observations are from {exported}.")
+        except InputError as error:  # A failed export is one reason to convert the checkpoint.
+            notes.append(f"{exported} was not used: {error}.")
     shapes |= options.input_shape
 
     count = max(len(shapes), max(weights.positions(PROCESSORS), default=0) + 1)
@@ -34,8 +37,8 @@ def read_observations(path: Path, weights: Weights, options: PolicyOptions) -> t
     ranks = {name: rank_of(weights, index) for index, name in enumerate(names)}
     if missing := [f"--input-shape {name}={_EXAMPLES[ranks[name]]}" for name in names if name not in shapes]:
         raise InputError(
-            "the checkpoint does not hold the shapes of its observations, and the trainer's ONNX file is not beside "
-            f"it. Give one for each sensor: {first_few(missing, 8)}"
+            "the checkpoint does not hold the shapes of its observations, and no readable ONNX file of the trainer is "
+            f"beside it. Give one for each sensor: {first_few(missing, 8)}"
         )
     return [_observation(name, shapes[name], ranks[name]) for name in names], notes
 
@@ -50,8 +53,7 @@ def _exported_beside(path: Path) -> Path | None:
 
 
 def _input_shapes(exported: Path) -> Mapping[str, Sequence[int | str]]:
-    with blaming(exported):
-        dims = Graph(read_model(exported).proto, exported.parent).input_dims
+    dims = Graph(read_model(exported).proto, exported.parent).input_dims
     return {value.name: shape for value, shape in dims.items() if value.name.startswith("obs_")}
 
 

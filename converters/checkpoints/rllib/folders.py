@@ -9,7 +9,7 @@ from ....checks.errors import InputError, did_you_mean
 from ....checks.files import read_bytes
 from ....checks.text import first_few
 from ..formats import RLLIB_ALGORITHM_FILE, RLLIB_CLASS_FILE
-from ..pickles import read_pickle
+from ..pickles import describe, name_of, read_pickle
 
 _MODULES_IN_ALGORITHM = Path("learner_group", "learner", "rl_module")
 
@@ -56,6 +56,11 @@ def find_module(checkpoint: Component, policy_id: str | None) -> Component:
     names = sorted(child.name for child in top.folder.iterdir() if (top / child.name).exists)
     if not names and policy_id in (None, top.folder.resolve().name):
         return top
+    if names and not name_of(kind := top.construction()[0]).startswith("ray.rllib."):
+        raise InputError(
+            f"the modules are run by a custom class, {describe(kind)}. If it does no more than call them, "
+            "name the folder of one of them"
+        )
     if policy_id is None and len(names) > 1:
         raise InputError(f"the checkpoint has several policies: choose one of {first_few(names, 12)} with --policy")
     if policy_id is not None and policy_id not in names:

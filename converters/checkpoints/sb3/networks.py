@@ -157,4 +157,5 @@ class BinaryScores(Layer):
         return torch.stack([torch.zeros_like(x), x], 2).flatten(1)
 
     def write(self, graph: Writer, x: Value) -> Value:
-        return graph.dense(x, np.kron(np.eye(x.size(1)), [[0], [1]]))
+        twice = graph.gather(x, np.arange(x.size(1)).repeat(2), 1)
+        return graph.per_feature("Mul", twice, np.tile([0, 1], x.size(1)))
