@@ -6,7 +6,6 @@ import numpy as np
 
 from ....checks.graph import Dim, Node, Open, Unknown, Value
 from ...builder import INT64_MAX
-from ...portable import product
 from .. import Site, rewrite
 from . import safe
 from .broadcast import broadcast
@@ -57,7 +56,7 @@ def gather_with_plain_indices(node: Node, site: Site) -> Value:
     x, indices = node.input(), node.input(1)
     axis = node.attribute("axis", 0) % x.rank
     if indices.constant is None:
-        flat = safe.reshape(site, safe.to_float(site, indices), [product(indices.shape)])
+        flat = site.reshape(safe.to_float(site, indices), [-1])
         wrap = site.op("Mul", site.cast(site.op("Less", flat, 0), "float32"), x.size(axis))
         picked = site.gather(x, site.cast(site.op("Add", flat, wrap), "int64"), axis)
     elif isinstance(x.dim(axis), Open):

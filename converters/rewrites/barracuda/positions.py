@@ -16,8 +16,7 @@ from .. import Declined, Site
 from . import indexing, safe
 from .broadcast import Sources, add_zeros, broadcast
 
-_SIDE = 128
-LONGEST_RANGE = _SIDE * _SIDE
+LONGEST_RANGE = 16_384
 
 
 def range_from_table(node: Node, site: Site) -> Value:
@@ -25,10 +24,8 @@ def range_from_table(node: Node, site: Site) -> Value:
     start, _, step = node.operands
     if not (is_fixed(start) and is_fixed(step)):
         raise Unknown(f"the start or the step of the Range node '{node.name}' is dynamic")
-    count, steps = node.output.dim(0), np.arange(_SIDE, dtype=np.float32) * float(step.array)
-    # A row plus a column, which the importer folds, keeps the table out of the file.
-    table = site.op("Add", site.constant(steps[:, None] * _SIDE), site.constant(steps[None] + np.float32(start.array)))
-    first = _leading(site, site.reshape(table, [-1]), 0, count, Sources(node))
+    count, table = node.output.dim(0), site.constant(start.array + step.array * np.arange(LONGEST_RANGE), "float32")
+    first = _leading(site, table, 0, count, Sources(node))
     return site.cast(add_zeros(site, first, [count], Sources(node)), node.output.dtype)
 
 
@@ -36,8 +33,8 @@ def slice_to_open_length(node: Node, site: Site) -> Value:
     """`table[:n]`, as for the position embedding of a sequence; any other Slice gets literal bounds."""
     x, starts, ends = node.input(), node.input(1).as_dims, node.input(2).as_dims
     (axis, *others), steps = node.ints("axes", 3) or range(len(starts)), node.ints("steps", 4)
-    is_prefix = not others and starts == (0,) and steps in (None, [1]) and ends[0] == node.output.dim(axis)
-    if is_prefix and isinstance(ends[0], Open) and isinstance(x.dim(axis), int):
+    is_prefix = not others and starts == (0,) and steps in (None, [1])
+    if is_prefix and isinstance(ends[0], Open) and min(ends[0].samples) > 0 and isinstance(x.dim(axis), int):
         return safe.from_float(site, _leading(site, x, axis % x.rank, ends[0], Sources(node)), x.dtype)
     return indexing.slice_with_literal_bounds(node, site)
 

@@ -31,7 +31,12 @@ _WITHOUT_SHAPE: dict[str, Callable[[Node, Site], Replacement]] = {
 
 
 @model_rewrite(
-    "batch-frozen-in-shape", "shape-at-run-time", "shape-range-ignored", "constant-rank-lost", "scatternd-fails"
+    "batch-frozen-in-shape",
+    "shape-at-run-time",
+    "shape-range-ignored",
+    "constant-rank-lost",
+    "scatternd-fails",
+    "slice-bounds-computed",
 )
 def remove_shapes(graph: Graph, job: Job) -> onnx.ModelProto:
     """Replace what is computed from Shape by literals, -1 for the batch, and zeros that follow an input."""

@@ -48,7 +48,7 @@ def compute_in_float(node: Node, site: Site) -> Replacement:
     return [site.cast(result, dtype), *others]
 
 
-@rewrite("constant-clamped", ops=["Cast"])
+@rewrite("constant-clamped", "large-constant-clamped", ops=["Cast"])
 def store_cast_constant(node: Node, site: Site) -> Value:
     """Store a large 64-bit constant as the float32 that it is cast to."""
     if node.output.dtype != "float32":
@@ -158,14 +158,14 @@ def resize_every_axis(node: Node, site: Site) -> Replacement:
     return site.copy(node, [x, None, full] if scales else [x, None, None, full], axes=None)
 
 
-@rewrite("roi-align-not-shifted", lossy=True)
+@rewrite("roi-align-not-shifted", "newer-attribute-ignored", ops=["RoiAlign"], lossy=True)
 def shift_boxes(node: Node, site: Site) -> Replacement:
     """Move the boxes by half a pixel; those smaller than a pixel then count as one pixel."""
     boxes = site.op("Sub", node.input(1), 0.5 / node.attribute("spatial_scale", 1.0))
     return site.copy(node, [node.input(), boxes, node.input(2)], coordinate_transformation_mode="output_half_pixel")
 
 
-@rewrite("batch-norm-training-mode")
+@rewrite("batch-norm-training-mode", "newer-attribute-ignored", ops=["BatchNormalization"])
 def normalise_by_batch(node: Node, site: Site) -> Replacement:
     """Write out BatchNormalization with the statistics of the current batch."""
     x, momentum = node.input(), node.attribute("momentum", 0.9)
