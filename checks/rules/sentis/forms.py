@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...graph import Node
-from .. import Effect, Hit, Runtime, node_rule
+from ...graph import Graph, Node
+from .. import Effect, Hit, Runtime, graph_rule, node_rule
 from ..common.liveness import is_live
 from .importer import beliefs, survives
 from .importer.sizes import is_static
@@ -113,22 +113,21 @@ def pad_lacks_newer_forms(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("Pad does not wrap", node, effect=Effect.WRONG_OUTPUT)
 
 
-@node_rule("empty-constant-unsupported", effect=Effect.IMPORT_ERROR, says=[_NULL])
-def empty_constant_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
+@graph_rule("empty-constant-unsupported", effect=Effect.IMPORT_ERROR, says=[_NULL])
+def empty_constant_unsupported(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """The optimiser fails on an integer constant without elements.
 
     The commonest is the target of a Reshape to a scalar. Results that are known to be empty count as constants too.
 
     Use Squeeze to get a scalar.
     """
-    if node.op.startswith("Reduce") or not is_live(node):
-        return
-    for value in (*node.operands, *node.results):
-        if 0 not in (value.known_shape or ()) or value.is_float:
+    for value, sample in graph.traces[0].samples.items():
+        if 0 not in (sample.shape or ()) or "float" in str(sample.dtype) or value.is_input:
             continue
-        known = beliefs(value.graph, runtime)
-        is_kept = value.is_output if value.producer is node else survives(node, runtime)
-        if is_kept and is_static(known.shapes[value]) and not value.is_input:
+        if not is_static(beliefs(graph, runtime).shapes.get(value)):
+            continue
+        users = [node for node in value.readers if not node.op.startswith("Reduce") and survives(node, runtime)]
+        for node in (*users, *([value.producer] if value.is_output else [])):
             yield Hit("an integer constant without elements breaks the optimiser", node, value)
 
 

@@ -59,11 +59,11 @@ def type_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit(f"there is no {dtype} type", node)
 
 
-def _small_constants(graph: Graph, *dtypes: str) -> Iterator[tuple[Value, np.ndarray]]:
-    for value in (*graph.initializers, *(value for node in graph.nodes("Constant") for value in node.results)):
-        sample = graph.traces[0].samples[value]
-        if sample.dtype in dtypes and 0 < sample.elements <= _READ_ELEMENTS and (array := value.constant) is not None:
-            yield value, array
+def _small_constant(value: Value, *dtypes: str) -> np.ndarray | None:
+    """The elements of a stored constant of one of these types, unless it is large."""
+    sample = value.graph.traces[0].samples[value]
+    is_stored = value.producer is None or value.producer.op == "Constant"
+    return value.constant if is_stored and sample.dtype in dtypes and 0 < sample.elements <= _READ_ELEMENTS else None
 
 
 @graph_rule("constant-clamped", effect=Effect.WRONG_OUTPUT)
@@ -74,8 +74,9 @@ def constant_clamped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
 
     Store the constant as float32.
     """
-    for value, array in _small_constants(graph, "int64", "float64"):
-        if array.min() < INT32_MIN or array.max() > INT32_MAX:
+    for value in graph.values.values():
+        array = _small_constant(value, "int64", "float64")
+        if array is not None and (array.min() < INT32_MIN or array.max() > INT32_MAX):
             for reader in _users(value):
                 if reader.op not in _SATURATION_IS_HARMLESS or value.is_float:
                     yield Hit(f"{value.dtype} constants are clamped to about 2.1 billion", reader, value)
@@ -106,8 +107,8 @@ def denormal_flushed(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
 
     Rescale the constant.
     """
-    for value, array in _small_constants(graph, "float32"):
-        if abs(array.flat[0]) < _SMALLEST_NORMAL and 0 < np.abs(array).max() < _SMALLEST_NORMAL:
-            for reader in value.readers:
-                if reader.op in ("Div", "Mul") and is_live(reader):
-                    yield Hit("a constant with only denormal numbers becomes zero", reader, value)
+    for node in filter(is_live, graph.nodes("Div", "Mul")):
+        for value in node.operands:
+            array = _small_constant(value, "float32")
+            if array is not None and abs(array.flat[0]) < _SMALLEST_NORMAL and 0 < abs(array).max() < _SMALLEST_NORMAL:
+                yield Hit("a constant with only denormal numbers becomes zero", node, value)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ...graph import Graph
+from ...graph import RANDOM_OPS, Graph
 from .. import Effect, Hit, Runtime, graph_rule
-from .importer import mishaps
+from .importer import duplicates, mishaps
 
 
 @graph_rule("mistaken-for-activation", effect=Effect.WRONG_OUTPUT)
@@ -159,7 +159,7 @@ def duplicate_outputs(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Drop one of the outputs, or upgrade to the next patch release.
     """
-    return mishaps("duplicate-outputs", graph, runtime)
+    return duplicates(graph, runtime).get("duplicate-outputs", ()) if len(graph.outputs) > 1 else ()
 
 
 @graph_rule("duplicate-split", effect=Effect.RUN_ERROR, says=["was not present in the dictionary"])
@@ -170,7 +170,8 @@ def duplicate_split(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Use the results of one node twice.
     """
-    return mishaps("duplicate-split", graph, runtime)
+    candidates = graph.nodes("LSTM", "Split", "TopK")
+    return duplicates(graph, runtime).get("duplicate-split", ()) if len(candidates) > 1 else ()
 
 
 @graph_rule("random-nodes-merged", effect=Effect.WRONG_OUTPUT)
@@ -181,7 +182,7 @@ def random_nodes_merged(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
 
     Draw the noise once, at twice the size, and split it.
     """
-    return mishaps("random-nodes-merged", graph, runtime)
+    return duplicates(graph, runtime).get("random-nodes-merged", ()) if len(graph.nodes(*RANDOM_OPS)) > 1 else ()
 
 
 @graph_rule("einsum-undoes-optimiser", effect=Effect.WRONG_OUTPUT, says=["was not present in the dictionary"])

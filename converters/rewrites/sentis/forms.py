@@ -112,10 +112,11 @@ def keep_only_bias(node: Node, site: Site) -> Value:
 @rewrite("one-hot-misindexed", "one-hot-of-floats")
 def one_hot_on_last_axis(node: Node, site: Site) -> Value:
     """Give OneHot integer inputs and the last axis, then transpose."""
-    indices, depth = (site.cast(value, "int64") if value.is_float else value for value in node.operands[:2])
+    indices, depth, values = site.cast(node.input(), "int64"), site.cast(node.input(1), "int64"), node.input(2)
+    hot = site.op("OneHot", indices, depth, site.cast(values, "float32" if values.is_float else "int64"))
     order = list(range(indices.rank))
     order.insert(node.attribute("axis", -1) % (indices.rank + 1), indices.rank)
-    return site.transpose(site.op("OneHot", indices, depth, node.input(2)), order)
+    return site.cast(site.transpose(hot, order), values.dtype)
 
 
 @rewrite("scatter-negative-index")

@@ -7,18 +7,24 @@ from ....graph import Graph, Node
 from ... import Hit, Runtime, per_runtime
 from .beliefs import beliefs
 from .dense import fuse_dense
-from .duplicates import merge_duplicates
+from .duplicates import find_duplicates
 from .einsum import lowerings
 from .layers import Model, read_layers, simplify
 from .linear import merge_into_dense, merge_linear_steps
 from .patterns import contract_patterns, contract_scalar_steps
 
-__all__ = ["beliefs", "mishaps", "survives"]
+__all__ = ["beliefs", "duplicates", "mishaps", "survives"]
 
 
 def mishaps(rule: str, graph: Graph, runtime: Runtime) -> list[Hit]:
     """Where the optimiser commits the fault that `rule` names."""
     return _optimised(graph, runtime).mishaps.get(rule, [])
+
+
+@per_runtime
+def duplicates(graph: Graph, runtime: Runtime) -> dict[str, list[Hit]]:
+    """What the last pass, which merges equal layers, does wrong, by rule."""
+    return find_duplicates(_optimised(graph, runtime))
 
 
 def survives(node: Node, runtime: Runtime) -> bool:
@@ -56,8 +62,6 @@ def _optimised(graph: Graph, runtime: Runtime) -> Model:
     if contracts_last:
         contract_patterns(model)
         contract_scalar_steps(model)
-    if any(map(runtime.has, ("duplicate-outputs", "duplicate-split", "random-nodes-merged"))):
-        merge_duplicates(model)
     if graph.nodes("Einsum") and runtime.has("einsum-undoes-optimiser"):
         _undo(graph, model)
     return model

@@ -1,8 +1,9 @@
 """Layers that compute the same, merged into one."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 
-from ....graph import RANDOM_OPS
+from ....graph import RANDOM_OPS, Value
 from ... import Hit
 from .layers import Layer, Model, Tensor
 
@@ -12,32 +13,31 @@ _ATTRIBUTES_BECOME_CONSTANTS = {"Clip": ("min", "max"), "Pad": ("pads",)}
 """Only integer constants are compared by their elements, so these nodes never equal another."""
 
 
-def merge_duplicates(model: Model) -> None:
-    _fuse_relu(model)
+def find_duplicates(model: Model) -> dict[str, list[Hit]]:
+    """Leaves `model` as it is. Unseeded random layers are reported, but stay apart as they do in most releases."""
+    found: dict[str, list[Hit]] = defaultdict(list)
+    with_relu = _with_relu(model)
     originals: dict[Hashable, Layer] = {}
     moved: dict[Tensor, Tensor] = {}
     for layer in model.layers:
-        key = _operation(layer), tuple(_identity(moved.get(tensor, tensor), model) for tensor in layer.inputs)
-        if (original := originals.setdefault(key, layer)) is layer:
+        operands = tuple(_identity(moved.get(tensor, tensor), model) for tensor in layer.inputs)
+        if (original := originals.setdefault((_operation(layer), layer in with_relu, operands), layer)) is layer:
             continue
         if layer.op in RANDOM_OPS and "seed" not in layer.node.attributes:
-            if not model.runtime.has("random-nodes-merged"):
-                continue
             if _meet(original, layer, model):
-                _report(
-                    model,
-                    "random-nodes-merged",
-                    Hit("two random nodes are merged, and draw the same numbers", layer.node),
+                found["random-nodes-merged"].append(
+                    Hit("two random nodes are merged, and draw the same numbers", layer.node)
                 )
+            continue
         if len(layer.outputs) > 1:
-            _report(model, "duplicate-split", Hit(f"a repeated {layer.op} loses all outputs but its first", layer.node))
+            found["duplicate-split"].append(Hit(f"a repeated {layer.op} loses all outputs but its first", layer.node))
         moved.update(zip(layer.outputs, original.outputs, strict=False))
-    seen: dict[Tensor, Tensor] = {}
+    seen: dict[Tensor, Value] = {}
     for tensor, value in zip(model.outputs, model.output_values, strict=True):
-        earlier = seen.setdefault(moved.get(tensor, tensor), tensor)
-        if earlier is not tensor:
-            message = f"the outputs '{model.output_name(earlier)}' and '{value.name}' are the same computation"
-            _report(model, "duplicate-outputs", Hit(message, value.producer, value))
+        if (earlier := seen.setdefault(moved.get(tensor, tensor), value)) is not value:
+            message = f"the outputs '{earlier.name}' and '{value.name}' are the same computation"
+            found["duplicate-outputs"].append(Hit(message, value.producer, value))
+    return dict(found)
 
 
 def _meet(first: Layer, second: Layer, model: Model) -> bool:
@@ -50,17 +50,15 @@ def _meet(first: Layer, second: Layer, model: Model) -> bool:
     return not behind_first.isdisjoint(behind_second)
 
 
-def _report(model: Model, rule: str, hit: Hit) -> None:
-    model.mishaps.setdefault(rule, []).append(hit)
-
-
-def _fuse_relu(model: Model) -> None:
+def _with_relu(model: Model) -> set[Layer]:
     """A layer that has absorbed a Relu no longer equals one that has not."""
-    readers, producers, outputs = model.readers(), model.producers(), set(model.outputs)
-    for layer in model.layers:
-        main = producers.get(layer.inputs[0]) if layer.op == "Relu" and layer.inputs else None
-        if main and main.op in ("Conv", "Dense") and main.output not in outputs and len(readers[main.output]) == 1:
-            main.op += "Relu"
+    readers, outputs = model.readers(), set(model.outputs)
+    return {
+        layer
+        for layer in model.layers
+        if layer.op in ("Conv", "Dense") and layer.output not in outputs
+        if [reader.op for reader in readers[layer.output]] == ["Relu"]
+    }
 
 
 def _operation(layer: Layer) -> Hashable:

@@ -65,6 +65,8 @@ class Model:
     has_merged: bool = False
     """Whether some layer now reads another's output in place of a merged one's."""
     tensors: dict[Value, Tensor] = field(default_factory=dict)
+    moved: dict[Tensor, Tensor] = field(default_factory=dict)
+    """The tensors that have taken the place of others."""
 
     def report(
         self,
@@ -76,7 +78,7 @@ class Model:
         says: str | None = None,
     ) -> None:
         """Note a fault that a barrier between `operand` and `layer` would prevent."""
-        value = next((value for value in layer.node.operands if self.tensors[value] is operand), None)
+        value = next((value for value in layer.node.operands if self._current(value) is operand), None)
         self.mishaps.setdefault(rule, []).append(Hit(message, layer.node, value, effect, says=says))
 
     def output_name(self, tensor: Tensor) -> str:
@@ -93,19 +95,25 @@ class Model:
     def producers(self) -> dict[Tensor, Layer]:
         return {layer.output: layer for layer in self.layers}
 
-    def redirect(self, moved: Mapping[Tensor, Tensor]) -> None:
-        """Let every layer read the tensors that have taken the place of others."""
-        if moved:
-            for layer in self.layers:
+    def _current(self, value: Value) -> Tensor:
+        tensor = self.tensors[value]
+        while tensor in self.moved:
+            tensor = self.moved[tensor]
+        return tensor
+
+    def _redirect(self, moved: Mapping[Tensor, Tensor]) -> None:
+        self.moved.update(moved)
+        replaced = moved.keys()
+        for layer in self.layers if moved else ():
+            if not replaced.isdisjoint(layer.inputs):
                 layer.inputs = [moved.get(tensor, tensor) for tensor in layer.inputs]
-            self.tensors = {value: moved.get(tensor, tensor) for value, tensor in self.tensors.items()}
 
     def drop_merged(self, moved: Mapping[Tensor, Tensor]) -> None:
         """Remove the layers whose outputs have moved to the layers that they were merged into."""
         self.has_merged |= bool(moved)
-        self.layers = [layer for layer in self.layers if layer.output not in moved]
+        self.layers = [layer for layer in self.layers if layer.outputs[0] not in moved]
         self.outputs = [moved.get(tensor, tensor) for tensor in self.outputs]
-        self.redirect(moved)
+        self._redirect(moved)
         self.drop_unused()
 
     def drop_identities(self) -> None:
@@ -116,7 +124,7 @@ class Model:
                 moved[layer.output] = moved.get(layer.inputs[0], layer.inputs[0])
         outputs = set(self.outputs)
         self.layers = [layer for layer in self.layers if layer.op != "Identity" or layer.output in outputs]
-        self.redirect(moved)
+        self._redirect(moved)
 
     def drop_unused(self) -> None:
         needed, kept = set(self.outputs), []
@@ -129,14 +137,15 @@ class Model:
 
 def read_layers(graph: Graph, known: Beliefs, runtime: Runtime) -> Model:
     """The layers that are left once constants are folded."""
-    model = Model(known, runtime, output_values=graph.outputs)
-    model.tensors = {value: Tensor(value, shape, value in known.constants) for value, shape in known.shapes.items()}
-    model.outputs = [model.tensors[value] for value in graph.outputs]
+    constants = known.constants
+    tensors = {value: Tensor(value, shape, value in constants) for value, shape in known.shapes.items()}
+    model = Model(known, runtime, [], [tensors[value] for value in graph.outputs], graph.outputs, tensors=tensors)
     for node in graph.nodes():
-        if known.constants.issuperset(node.results):
+        outputs = [tensors[value] for value in node.outputs if value]
+        if not outputs or outputs[0].is_constant:
             continue
-        inputs = [model.tensors[value] for value in (*node.operands, *node.captured)]
-        layer = Layer(node.op, inputs, [model.tensors[value] for value in node.results], node)
+        inputs = [tensors[value] for value in (*node.inputs, *node.captured) if value]
+        layer = Layer(node.op, inputs, outputs, node)
         if node.op == "Gemm" and len(inputs) > 1:
             model.layers += _gemm_layers(layer, runtime)
             continue

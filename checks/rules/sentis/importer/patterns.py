@@ -5,7 +5,7 @@ group, and constants do not count.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -32,6 +32,10 @@ _PATTERNS: dict[str, tuple[Pattern, ...]] = {
     "RMSNormalization": ("Mul", "scale", ("Mul", "x", ("Div", 1.0, _ROOT_MEAN_SQUARE))),
     "Attention": ("Add", "_", ("MatMul", ("Reshape", ("Transpose", _ATTENDED), "_"), "_")),
 }
+_BY_TOP: dict[tuple[Pattern, Pattern], list[tuple[str, Pattern]]] = defaultdict(list)
+"""The patterns by their last two operators, which rule out nearly every layer at a glance."""
+for _name, _pattern in _PATTERNS.items():
+    _BY_TOP[_pattern[0], next(part[0] for part in _pattern if isinstance(part, tuple))].append((_name, _pattern))
 _CORES = ("Sigmoid", "Erf", "Tanh", "Sqrt", "Softmax")
 """Each pattern has one of these. A barrier after it breaks the pattern."""
 
@@ -52,7 +56,8 @@ class _Contraction:
         for layer in self.model.layers:
             if layer.op not in ("Add", "Mul"):
                 continue
-            for name, pattern in _PATTERNS.items():
+            feeding = [self.producers[tensor].op for tensor in layer.inputs if tensor in self.producers]
+            for name, pattern in (entry for op in dict.fromkeys(feeding) for entry in _BY_TOP.get((layer.op, op), ())):
                 match = _Match()
                 if self._matches(pattern, layer.output, match) and self._is_replaced(name, layer, match):
                     self._judge(name, layer, match)
@@ -156,12 +161,20 @@ def _miscounts_heads(match: _Match, softmax: Layer) -> bool:
 
 
 def contract_patterns(model: Model) -> None:
-    _Contraction(model).run()
+    if any(layer.op in _CORES for layer in model.layers):
+        _Contraction(model).run()
 
 
 def contract_scalar_steps(model: Model) -> None:
     """Turn arithmetic with a single number into ScalarMad layers."""
-    readers, is_loose = model.readers(), model.runtime.has("patterns-match-loosely")
+    is_loose = model.runtime.has("patterns-match-loosely")
+    read_twice = {
+        tensor
+        for layer in model.layers
+        if len(set(layer.inputs)) < len(layer.inputs)
+        for tensor, count in Counter(layer.inputs).items()
+        if count > 1
+    }
     for layer in model.layers:
         if layer.op == "ScaleBias" and layer.inputs[-1].is_scalar:
             model.report(
@@ -173,8 +186,7 @@ def contract_scalar_steps(model: Model) -> None:
         x, constant = reversed(layer.inputs) if constant_first else layer.inputs
         if not constant.is_constant or (constant_first and layer.op in ("Div", "Pow")):
             continue
-        after = readers[layer.output]
-        if is_loose and (not constant.is_scalar or len(set(after)) < len(after)):
+        if is_loose and (not constant.is_scalar or layer.output in read_twice):
             continue
         if not is_loose and (x.shape is None or len(constant.shape or ()) > len(x.shape)):
             continue

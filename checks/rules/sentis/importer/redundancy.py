@@ -6,12 +6,13 @@ from .beliefs import Beliefs
 from .entries import given
 from .sizes import Size, is_static
 
+_CANDIDATES = ("Cast", "CastLike", "Concat", "Expand", "Reshape", "Tile")
 KEEPS_SINGLE_ELEMENT = ("ReduceLogSumExp", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum")
 
 
 def seems_redundant(node: Node, known: Beliefs, runtime: Runtime) -> bool:
     """Whether the optimiser replaces `node` with its first input, on top of plain Identity nodes."""
-    if not node.operands or not node.results:
+    if not (node.op in _CANDIDATES or node.op.startswith("Reduce")) or not node.operands or not node.results:
         return False
     x = known.shapes[node.operands[0]]
     match node.op:
