@@ -76,7 +76,8 @@ def prelu_slopes_misapplied(node: Node, runtime: Runtime) -> Iterator[Hit]:
     source, slopes = node.input(0), node.input(1)
     if is_single(slopes) or slopes.shape == source.shape:
         return
-    if (values := slopes.constant) is None or values.min() != values.max():
+    values = slopes.constant
+    if values is None or values.min() != values.max() or set(slopes.shape[1:]) - {1}:
         yield Hit("PRelu has more than one slope", node, slopes)
 
 

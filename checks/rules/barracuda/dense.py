@@ -6,6 +6,7 @@ from ...graph import Graph, Node, Value
 from .. import Effect, Hit, Runtime, graph_rule
 from .declare import ASSERTION, used_node_rule
 from .importer.folding import ACTIVATIONS, is_literal, used_nodes
+from .importer.noted import misnoted_ranks
 
 
 @used_node_rule("gemm-bias-dropped", "Gemm", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
@@ -74,44 +75,15 @@ def matmul_rank_misjudged(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
 
     Give the constant the rank of the other operand, and each MatMul its own weights.
     """
-    if not any(is_literal(node.optional_input(1)) for node in graph.nodes("MatMul")):
-        return
-    misjudged: dict[Value, tuple[int, Node]] = {}
     stored: set[Value] = set()
-    for node in graph.nodes():
-        if node not in used_nodes(graph) or not node.operands or is_literal(node.results[0]):
+    for node in graph.nodes("MatMul"):
+        source, weights = node.input(0), node.input(1)
+        if node not in used_nodes(graph) or not is_literal(weights):
             continue
-        first = node.operands[0]
-        if node.op == "Split":  # its later outputs are not noted at all
-            misjudged.update(dict.fromkeys(node.results[1:], (-1, node)))
-        rank, origin = misjudged.get(first, (None, node))
-        if node.op == "MatMul" and is_literal(weights := node.input(1)):
-            is_dense = weights.rank == 2 and (first.rank if rank is None else rank) == 2
-            if is_dense and first.rank != 2:
-                yield Hit("a later MatMul takes the result of this node for a matrix", origin, origin.operands[0])
-            elif not is_dense and weights in stored:
+        noted = misnoted_ranks(graph, runtime).get(source)
+        if weights.rank != 2 or (noted.rank if noted else source.rank) != 2:
+            if weights in stored:
                 yield Hit("two MatMuls above rank 2 share their weights", node, weights)
-            if not is_dense:
-                stored.add(weights)
-        if (believed := _believed_rank(node, rank)) is not None:
-            misjudged[node.results[0]] = believed, origin
-
-
-def _believed_rank(node: Node, first_rank: int | None) -> int | None:
-    """The rank noted for the result, if that is wrong. `first_rank` is the same for the first operand."""
-    shapes = node.operands[0].known_shape, node.results[0].known_shape
-    if shapes[0] is None or shapes[1] is None or node.op in ("Flatten", "Gemm"):
-        return None
-    if node.op == "Reshape" and is_literal(node.optional_input(1)):
-        return None
-    rank = len(shapes[0]) if first_rank is None else first_rank
-    match node.op:
-        case "OneHot" | "Unsqueeze":
-            rank += 1
-        case "Squeeze":
-            rank -= 1
-        case "Gather":
-            rank += node.input(1).rank - 1
-        case "MatMul":
-            rank = max(rank, node.input(1).rank)
-    return None if rank == len(shapes[1]) else rank
+            stored.add(weights)
+        elif noted:
+            yield Hit("a later MatMul takes the result of this node for a matrix", noted.origin, noted.origin.input())

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ...graph import Graph, Node, Value
 from .. import Effect, Hit, Runtime, Severity, graph_rule, node_rule
-from .declare import ASSERTION, NOT_IN_DICTIONARY, used_node_rule
-from .importer.folding import ARG_REDUCTIONS, REDUCTIONS, is_known, is_literal, takes_legacy_path
+from .declare import ASSERTION, NOT_IN_DICTIONARY, OFF_AXIS, used_node_rule
+from .importer.folding import ARG_REDUCTIONS, COPIES, REDUCTIONS, is_known, is_literal, takes_legacy_path
 
 _NOT_CONSTANT = "Currently only constant tensors are supported"
 
@@ -256,3 +256,22 @@ def squeeze_above_rank_5(node: Node, runtime: Runtime) -> Iterator[Hit]:
     ranks = node.input().rank, node.output.rank
     if max(ranks) > 5 and ranks[0] != ranks[1] and not is_known(node.output):
         yield Hit(f"{node.op} does not work at rank 6", node)
+
+
+@graph_rule("empty-input", effect=Effect.RUN_ERROR, says=[OFF_AXIS])
+def empty_input(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """An input has no elements, which a Barracuda tensor cannot express.
+
+    Recent ML-Agents trainers leave such inputs in for action masks and memory that the policy does not have. As long
+    as nothing is computed from them, the game simply must not feed them.
+
+    Remove the input before the export.
+    """
+    for value, dims in graph.input_dims.items():
+        if 0 not in dims:
+            continue
+        users = [reader for reader in value.readers if reader in graph.live and reader.op not in COPIES]
+        yield from (Hit(f"the input '{value.name}' is empty", user, value) for user in users)
+        if not users:
+            message = f"the input '{value.name}' is empty and cannot be fed, but nothing is computed from it"
+            yield Hit(message, value=value, effect=Effect.NONE, severity=Severity.NOTE)

@@ -7,6 +7,7 @@ from ...graph import Node, Value
 from .. import Effect, Hit, Runtime
 from .declare import ASSERTION, OFF_AXIS, used_node_rule
 from .importer.folding import is_known, is_literal
+from .importer.noted import misnoted_ranks
 
 
 @used_node_rule(
@@ -28,11 +29,15 @@ def gather_indices_flattened(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Gather takes its indices as a flat list.
 
     The result lacks the axes of the indices, as in an embedding lookup for several tokens. Newer releases restore
-    them for a table of rank 2 and indices that are computed at run time.
+    them for a table of rank 2 and indices that are computed at run time. Whether computed indices are a scalar is
+    guessed from the first operand of each node before.
 
     Flatten the indices, and reshape the result.
     """
     data, indices = node.input(0), node.input(1)
+    noted = None if is_literal(indices) else misnoted_ranks(node.output.graph, runtime).get(indices)
+    if noted and (noted.rank == 0) != (indices.rank == 0) and not is_known(node.output):
+        yield Hit("Gather misjudges whether its index is a scalar, and drops or keeps an axis wrongly", node, indices)
     if indices.rank < 2 or is_known(node.output) or _is_flattened_column(node, indices):
         return
     is_lookup = data.rank <= 2 and indices.rank == 2 and node.attribute("axis", 0) == 0 and not is_literal(indices)
