@@ -37,11 +37,11 @@ _WITHOUT_SHAPE: dict[str, Callable[[Node, Site], Replacement]] = {
     "constant-rank-lost",
     "scatternd-fails",
     "slice-bounds-computed",
+    "size-from-data",
 )
 def remove_shapes(graph: Graph, job: Job) -> onnx.ModelProto:
     """Replace what is computed from Shape by literals, -1 for the batch, and zeros that follow an input."""
-    if any(len(set(symbol.samples)) == 1 for symbol in graph.symbols.values()):
-        raise Unknown("the dynamic sizes could only be followed for a size of 1")
+    _require_distinct_sizes(graph)
     splice, refusal = Splice(graph), Declined()
     needed: set[Node] = set()
     measuring = [node for node in graph.nodes() if node in graph.live and node.op == "Shape"]
@@ -67,6 +67,16 @@ def slice_whole_shape(node: Node, site: Site) -> Value:
     if not kept:
         raise Declined(safe.NO_EMPTY_TENSORS)
     return site.slice(site.op("Shape", node.input()), 0, kept.start, kept.stop)
+
+
+def _require_distinct_sizes(graph: Graph) -> None:
+    """Sizes are recognised by their values in the traces, so those must tell them apart."""
+    if any(len(set(symbol.samples)) == 1 for symbol in graph.symbols.values()):
+        raise Unknown("the dynamic sizes could only be followed for a size of 1")
+    for value, dims in graph.input_dims.items():
+        names = [dim for dim in dims if isinstance(dim, str)]
+        if len(set(names)) < len(names):
+            raise Unknown(f"two dynamic axes of '{value.name}' have the same name")
 
 
 def _lowering(node: Node) -> Callable[[Node, Site], Replacement] | None:
