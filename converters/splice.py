@@ -79,6 +79,8 @@ class Splice:
                     model.ir_version = max(model.ir_version, _FIRST_IR_WITH_PLAIN_INITIALIZERS)
         if any(node.domain for node in self._replaced):
             _drop_unused_domains(model)
+            if "" not in self.graph.opsets:  # Without an opset, builders write the oldest forms.
+                model.opset_import.add(domain="", version=9)
         return model
 
     def _final_name(self, name: str) -> str:

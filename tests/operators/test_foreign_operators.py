@@ -128,3 +128,9 @@ def test_a_quantised_lstm_becomes_a_float_one_that_is_close():
     repaired = try_repair(proto, "sentis-2.1.3", allow_lossy=True).model
     assert [node.op_type for node in repaired.graph.node] == ["LSTM"]
     np.testing.assert_allclose(run(repaired, x=x)[0], run(proto, x=x)[0], atol=0.01)
+
+
+def test_a_file_without_the_default_domain_gains_it(expanded):
+    proto = graph(ROWS, 2, "y = ai.onnx.ml.Binarizer(x)")
+    del proto.opset_import[0]
+    assert [entry.domain for entry in expanded(proto).opset_import] == [""]

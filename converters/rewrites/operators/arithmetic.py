@@ -79,6 +79,8 @@ def expand_bitwise_not(node: Node, site: Site) -> Value:
 def expand_bitwise(node: Node, site: Site) -> Value:
     """Compute a bitwise operator one bit at a time."""
     dtype = node.input().dtype
+    if dtype in ("int64", "uint64") and site.job.has("integers-keep-fractions"):
+        raise Declined(f"Barracuda holds integers as floats, which have too few bits for {dtype}")
     count = min(int(np.iinfo(dtype).max).bit_length(), 63)
     (a_bits, a_sign), (b_bits, b_sign) = (_bits(site, _computable(site, value), count) for value in node.operands)
 
