@@ -18,6 +18,8 @@ from .rewrites.registry import Declined, Job, Rewrite, Site, rewrites_for
 from .splice import Splice
 
 NEEDS_LOSSY = "its only repair is not exact: pass --allow-lossy"
+_PRECAUTIONS = {"softplus-overflows"}
+"""Notes that are no reason to convert a model, but are cured in one that is being converted anyway."""
 
 
 @dataclass
@@ -46,7 +48,9 @@ def repair(graph: Graph, job: Job) -> Repair:
     for rounds_left in reversed(range(limits.REPAIR_ROUNDS + 1)):
         faults = [fault for target in job.targets for fault in find_faults(graph, target)]
         attempt = _Round(graph, job)
-        if not rounds_left or len(graph.nodes()) > limits.NODES or (model := attempt.run(faults)) is None:
+        optional = _PRECAUTIONS if applied else ()
+        pressing = [fault for fault in faults if fault.severity is not Severity.NOTE or fault.rule.id in optional]
+        if not rounds_left or len(graph.nodes()) > limits.NODES or (model := attempt.run(pressing)) is None:
             findings = dict.fromkeys(attempt.explained(fault) for fault in faults)
             return Repair(graph, job, list(applied.values()), list(findings), after_lossy)
         for rewrite, rule_id, node in attempt.done:
@@ -84,7 +88,7 @@ class _Round:
 
     def run(self, faults: list[Fault]) -> onnx.ModelProto | None:
         """The changed model, or None if nothing could be done."""
-        hits = [(fault, hit) for fault in faults if fault.severity is not Severity.NOTE for hit in fault.hits]
+        hits = [(fault, hit) for fault in faults for hit in fault.hits]
         for fallback in (False, True):
             if (model := self._rewrite_model(hits, fallback)) is not None:
                 return model

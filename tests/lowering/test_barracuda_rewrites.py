@@ -143,6 +143,7 @@ CASES = {
     "slice-with-literal-bounds": [
         (NEWEST, graph(ROWS, "y = Slice(x, last, end, axes, last)", last=[-1], end=[-(2**63) + 1], axes=[1])),
     ],
+    "softplus-without-overflow": [(NEWEST, graph(ROWS, "s = Softplus(x); y = Gemm(s, w)", w=(6, 3)))],
     "spell-out-transpose": [
         (NEWEST, graph(ENTITIES, "y = Transpose(x)")),
         (
@@ -153,6 +154,7 @@ CASES = {
         ),
     ],
     "split-into-slices": [(NEWEST, graph(ROWS, "p, q = Split<axis=1>(x); y = Sub(p, q)", 13))],
+    "tile-by-adding-zeros": [(OLDEST, graph(ENTITIES, "y = Tile(x, by)", by=[1, 2, 3]))],
     "truncate-before-cast": [(NEWEST, graph(ROWS, "y = Cast<to=7>(x)", output="int64"))],
     "truncate-integer-division": [
         (NEWEST, graph(ROWS, "f = Floor(x); i = Cast<to=7>(f); y = Div(i, two)", output="int64", two=2)),
@@ -277,3 +279,17 @@ def test_range_fails_loudly_beyond_its_table():
 
     with pytest.raises(Exception, match="broadcast"):
         run(repaired, x=np.zeros((LONGEST_RANGE + 1, 6), np.float32))
+
+
+def test_softplus_alone_is_no_reason_to_convert():
+    assert try_repair(graph(ROWS, "y = Softplus(x)"), NEWEST).applied == []
+
+
+def test_shape_that_must_stay_loses_its_start_and_end():
+    body = "n = Shape<start=1, end=2>(x); p = Concat<axis=0>(none, n); y = Pad(x, p)"
+    original = graph("float[b, t] x", body, 15, none=[0, 0, 0])
+
+    result = try_repair(original, NEWEST)
+
+    assert "slice-whole-shape" in [applied.id for applied in result.applied]
+    assert run(result.model, x=np.ones((2, 3), np.float32))[0].shape == (2, 6)

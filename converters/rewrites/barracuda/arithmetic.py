@@ -84,6 +84,8 @@ def prelu_by_relu(node: Node, site: Site) -> Value:
 @rewrite("softplus-overflows")
 def softplus_without_overflow(node: Node, site: Site) -> Value:
     """Write Softplus as Relu(x) + Softplus(-|x|), which cannot overflow."""
+    if {reader.op for reader in node.output.readers} == {"Tanh"}:  # as in Mish, where infinity gives the right result
+        raise Declined
     x = node.input()
     return site.op("Add", site.op("Relu", x), site.op("Softplus", site.op("Neg", site.op("Abs", x))))
 

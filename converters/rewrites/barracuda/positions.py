@@ -12,7 +12,7 @@ import numpy as np
 from ....checks.graph import Dim, Node, Open, Unknown, Value
 from ....checks.graph.trace import Trace
 from ...portable import is_fixed, product
-from .. import Declined, Site
+from .. import Declined, Replacement, Site
 from . import indexing, safe
 from .broadcast import Sources, add_zeros, broadcast
 
@@ -29,7 +29,7 @@ def range_from_table(node: Node, site: Site) -> Value:
     return site.cast(add_zeros(site, first, [count], Sources(node)), node.output.dtype)
 
 
-def slice_to_open_length(node: Node, site: Site) -> Value:
+def slice_to_open_length(node: Node, site: Site) -> Replacement:
     """`table[:n]`, as for the position embedding of a sequence; any other Slice gets literal bounds."""
     x, starts, ends = node.input(), node.input(1).as_dims, node.input(2).as_dims
     (axis, *others), steps = node.ints("axes", 3) or range(len(starts)), node.ints("steps", 4)
@@ -62,9 +62,9 @@ def assign_by_gathering(node: Node, site: Site) -> Value:
 def _row_sources(node: Node, trace: Trace) -> np.ndarray:
     """For each element of the result, its place in the same row of the data and the updates side by side."""
     data, indices, updates = node.operands
-    batch, positions = (trace.samples[data].shape or ())[0], trace.array(indices)
+    shape, positions = trace.samples[data].shape, trace.array(indices)
     sizes, update_sizes = ([value.size(axis) for axis in range(1, value.rank)] for value in (data, updates))
-    if positions is None or batch is None:
+    if positions is None or not shape or (batch := shape[0]) is None:
         raise Declined
     width, extra = math.prod(sizes), math.prod(update_sizes)
     numbered = np.arange(batch * (width + extra)).reshape(batch, -1)

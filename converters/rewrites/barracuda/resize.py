@@ -7,7 +7,7 @@ import numpy as np
 
 from ....checks.graph import Node, Value
 from ...portable import product
-from .. import Declined, Site, rewrite
+from .. import Declined, Replacement, Site, rewrite
 from . import safe
 
 _LARGEST_SCALE = 32
@@ -44,7 +44,7 @@ def resize_by_gathering(node: Node, site: Site) -> Value:
     return x
 
 
-def resize_by_scales(node: Node, site: Site) -> Value | list[Value | None]:
+def resize_by_scales(node: Node, site: Site) -> Replacement:
     """A Resize whose sizes hold the batch, with whole scales in their place if there are such."""
     x = node.input()
     factors = [
