@@ -80,6 +80,8 @@ SIZES = [
     Case("expand-dropped", V21, f"{POOLED} t = MatMul(e, w) y = Add(t, c)", ("t, c", "t, x"), V22),
     Case("expand-dropped", V21, f"{POOLED} y = ReduceSum(e, first)", ("ReduceSum(e, first)", "ReduceMax<axes=[0]>(e)"),
          V22, constants={"first": ints(0)}),
+    Case("expand-dropped", V21, f"{POOLED} r = Reshape(e, rows) y = Neg(r)", ("Neg(r)", "Sub(x, r)"), V22,
+         constants={"rows": ints(-1, 4)}),
     Case("expand-dropped", V24, "y = Expand(x, short)", ("short", "full"), inputs="float[2, 3, 1, 1] x",
          constants={"short": ints(3, 5, 1), "full": ints(1, 3, 5, 1)}),
     Case("reshape-dropped", V21, "s = Shape(x) t = Gather(s, swap) y = Reshape(x, t)", ("?, ?", "rows, 4"), V24,
@@ -99,6 +101,8 @@ FORMS = [
     Case("lstm-outputs-unnamed", V21, "y = LSTM<hidden_size=2>(x, input, state)", ("y =", "y, h, k ="), V24, **LSTM),
     Case("slice-without-axes", V24, "y = Slice(x, start, end)", ("end)", "end, start)"),
          constants={"start": ints(0), "end": ints(1)}),
+    Case("range-needs-scalars", V24, "s = Shape(x) n = Gather(s, vector) y = Range(first, n, step)",
+         ("vector", "first"), constants={"vector": ints(0), "first": np.array(0), "step": np.array(1)}),
     Case("shape-range-reversed", V24, "y = Shape<start=2, end=1>(x)", ("start=2", "start=0"), opset=15),
     Case("pad-lacks-newer-forms", V13, "y = Pad(x, pads, zero, last)", ("pads, zero, last", "all"), V21, opset=18,
          constants={"pads": ints(1, 2), "last": ints(-1), "all": ints(0, 1, 0, 2)}),
@@ -116,6 +120,7 @@ FORMS = [
     Case("input-is-output", V24, "y = Relu(x)", ("y, x", "y"), outputs="y, x", repairable=False),
     Case("output-listed-twice", V21, "y = Relu(x)", ("y, y", "y"), V24, outputs="y, y", repairable=False),
     Case("names-collide", V21, 'y = Relu(x) "y:0" = Neg(x)', ("y:0", "z:0"), V24, outputs='y, "y:0"', repairable=False),
+    Case("constant-output-also-read", V210, "z = Exp(c) y = Mul(x, z)", ("x, z", "x, c"), V21, outputs="y, z"),
     Case("constant-output-dropped", V12, "y = Gather(x, first) n = Constant<value=int64[1] {0}>()", ("{0}", "{1}"), V13,
          outputs="y, n", constants={"first": ints(0)}),
 ]
@@ -124,6 +129,8 @@ KERNELS = [
     Case("float-only-kernel", V24, "y = MatMul(x, x)", ("int32", "float"), inputs="int32[3, 3] x"),
     Case("float-only-kernel", V21, "y = Pow(x, power)", ("power", "two"), V23, "int64[4] x",
          constants={"power": np.array(3)}),
+    Case("arg-max-cast-dropped", V12, "a = ArgMax<axis=1>(x) f = Cast<to=1>(a) y = Concat<axis=1>(f, x)",
+         ("f, x", "f, f"), V13),
     Case("type-unsupported", V24, "y = Cast<to=8>(x)", ("to=8", "to=11"), repairable=False),
     Case("constant-clamped", V24, "f = Cast<to=1>(big) y = Add(x, f)", ("big", "fits"),
          constants={"big": ints(2**40), "fits": ints(2**30)}),
@@ -194,7 +201,7 @@ def test_the_repair_keeps_the_outputs_or_is_refused(case):
         assert case.rule in {finding.rule for finding in result.findings}
 
 
-@pytest.mark.parametrize("case", OPTIMISER[:3] + SIZES[:2] + KERNELS[5:8], ids=str)
+@pytest.mark.parametrize("case", [c for c in CASES if c.rule.startswith(("mistaken", "expand", "softmax"))], ids=str)
 def test_a_fault_in_a_dead_branch_is_none(case):
     dead = case.model((") => (y) {", ") => (alive) { alive = Neg(x)"))
     assert fired(dead, case.target) == set()

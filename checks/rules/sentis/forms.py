@@ -74,6 +74,18 @@ def slice_without_axes(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("Slice without axes needs bounds for every axis", node)
 
 
+@node_rule("range-needs-scalars", "Range", effect=Effect.IMPORT_ERROR, says=["RankError: incorrect rank"])
+def range_needs_scalars(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Range refuses a bound of shape [1].
+
+    ONNX asks for scalars, but onnxruntime also takes vectors with one element, so such files are about.
+
+    Squeeze the bounds.
+    """
+    if any(value.known_shape == (1,) for value in node.operands) and not all(v.is_constant for v in node.operands):
+        yield Hit("Range takes only scalars, not vectors with one element", node)
+
+
 @node_rule("shape-range-reversed", "Shape", effect=Effect.IMPORT_ERROR, says=["start value cannot be greater than end"])
 def shape_range_reversed(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Shape refuses a `start` after its `end`.

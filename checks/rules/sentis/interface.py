@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...graph import Graph, Node
 from .. import Effect, Hit, Runtime, graph_rule
-from .importer import beliefs
+from .importer import beliefs, constant_outputs_in_use
 
 _ASSUMED_OPSET = 15
 _INPUT_FROM_OPSET = {
@@ -110,3 +110,17 @@ def constant_output_dropped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
         original = first.setdefault(known.shapes[value], value)
         if value.is_output and original is not value and known.entries(original) == known.entries(value) is not None:
             yield Hit(f"the output '{value.name}' is deleted as a copy of another constant", value.producer, value)
+
+
+@graph_rule("constant-output-also-read", effect=Effect.IMPORT_ERROR, says=["Index was outside the bounds of the array"])
+def constant_output_also_read(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """A constant is both an output and the input of a layer.
+
+    The asset is written with that constant twice, and cannot be loaded. A policy that returns its fixed standard
+    deviation and also samples with it is hit.
+
+    Publish a copy of the constant, through an Identity.
+    """
+    if any(value.is_constant and value.readers for value in graph.outputs):
+        for node, value in constant_outputs_in_use(graph, runtime):
+            yield Hit(f"the constant '{value.name}' is an output, and a layer reads it too", node, value)

@@ -45,6 +45,37 @@ def _is_float_two(value: Value) -> bool:
     return value.is_float and value.known_shape in ((), (1,)) and value.is_constant and value.array.item() == 2
 
 
+@graph_rule("arg-max-cast-dropped", effect=Effect.RUN_ERROR, says=["Object reference not set to an instance"])
+def arg_max_cast_dropped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """A Cast to float after ArgMax or ArgMin is removed.
+
+    The importer believes that their result has the type of their input, so the Cast looks redundant. The next float
+    operator gets integers, and throws or reads garbage.
+
+    Cast to int32 first, then to float.
+    """
+    if not graph.nodes("ArgMax", "ArgMin"):
+        return
+    seeming_floats: set[Value] = set()
+    uncast: dict[Value, Node] = {}  # Integers that should be floats by now, with the Cast that was removed.
+    for node in filter(is_live, graph.nodes()):
+        operands, is_float = node.operands, "float" in str(node.results[0].known_dtype)
+        if node.op in ("Shape", "Size") or not operands:
+            continue
+        if node.op in ("ArgMax", "ArgMin") and "float" in str(operands[0].known_dtype):
+            seeming_floats.update(node.results)
+        elif operands[0] in seeming_floats and node.op == "Cast" and is_float:
+            uncast[node.output] = node
+        elif operands[0] in seeming_floats and node.op != "Cast" and node.results[0].known_dtype == "int64":
+            seeming_floats.update(node.results)
+        elif casts := [uncast[value] for value in operands if value in uncast]:
+            if node.op in MOVES_ELEMENTS or (node.op == "Concat" and len(casts) == len(operands)):
+                uncast.update(dict.fromkeys(node.results, casts[0]))
+            elif node.op != "Cast" or is_float:
+                effect = Effect.WRONG_OUTPUT if node.op == "Concat" else None
+                yield from (Hit("the Cast of an index to float is removed", cast, effect=effect) for cast in casts)
+
+
 @node_rule("type-unsupported", "Cast", effect=Effect.IMPORT_ERROR, says=["Unsupported tensor dataType"])
 def type_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """A Cast asks for a type that the runtime has no stand-in for.

@@ -109,6 +109,8 @@ def _short_axes(node: Node, short: dict[Value, Axes]) -> Axes | None:
         return None
     if node.op in ("Gemm", "LayerNormalization") and not node.attribute("transA"):
         return None if -1 in lost else lost
+    if node.op in ("Flatten", "Reshape") and lost == {-rank} and _keeps_any_first_size(node):
+        return frozenset({-node.output.rank})
     if node.op in ("Softmax", "LogSoftmax"):
         return None if node.attribute("axis", -1) % rank - rank in lost else lost
     if node.op.startswith("Reduce"):
@@ -118,6 +120,15 @@ def _short_axes(node: Node, short: dict[Value, Axes]) -> Axes | None:
         dropped = () if node.attribute("keepdims", 1) else reduced
         return frozenset(axis + sum(gone > axis for gone in dropped) for axis in lost - reduced)
     return None
+
+
+def _keeps_any_first_size(node: Node) -> bool:
+    if node.op == "Flatten":
+        return node.attribute("axis", 1) == 1
+    target = node.input(1).constant
+    return (
+        target is not None and target.size > 0 and target.flat[0] <= 0 and node.input().shape[0] == node.output.shape[0]
+    )
 
 
 @graph_rule("reshape-dropped", effect=Effect.WRONG_OUTPUT)

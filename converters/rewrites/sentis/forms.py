@@ -193,3 +193,16 @@ def compute_output_at_run_time(node: Node, site: Site) -> Value:
     x = site.cast(site.graph.inputs[0], "float32")
     zero = zeros_like(site, site.op("ReduceMax", x, keepdims=0))
     return site.cast(site.op("Add", site.cast(zero, "int64"), site.ints(node.output.array)), node.output.dtype)
+
+
+@rewrite("arg-max-cast-dropped")
+def cast_through_int32(node: Node, site: Site) -> Replacement:
+    """Cast an index to int32 before it is cast to float."""
+    return site.copy(node, [site.cast(node.input(), "int32")])
+
+
+@rewrite("constant-output-also-read")
+def read_a_copy(node: Node, site: Site) -> Replacement:
+    """Let a node read a copy of a constant that is also an output."""
+    copy = site.op("Identity", site.hit.value)
+    return site.copy(node, [copy if value is site.hit.value else value for value in node.inputs])

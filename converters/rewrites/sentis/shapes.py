@@ -97,6 +97,12 @@ def name_slice_axes(node: Node, site: Site) -> Replacement:
     return site.copy(node, [*node.inputs[:3], axes, node.optional_input(4)])
 
 
+@rewrite("range-needs-scalars")
+def squeeze_range_bounds(node: Node, site: Site) -> Replacement:
+    """Give Range scalars as its bounds."""
+    return site.copy(node, [site.squeeze(value, range(value.rank)) for value in node.operands])
+
+
 @rewrite("shape-range-reversed")
 def empty_shape(node: Node, site: Site) -> Value:
     """Replace a Shape over no axes with an empty constant."""

@@ -3,7 +3,7 @@
 The passes follow the optimiser's order, on shapes and single numbers only. They do not compute weights.
 """
 
-from ....graph import Graph, Node
+from ....graph import Graph, Node, Value
 from ... import Hit, Runtime, per_runtime
 from .beliefs import beliefs
 from .dense import fuse_dense
@@ -13,7 +13,7 @@ from .layers import Model, read_layers, simplify
 from .linear import merge_into_dense, merge_linear_steps
 from .patterns import contract_patterns, contract_scalar_steps
 
-__all__ = ["beliefs", "duplicates", "mishaps", "survives"]
+__all__ = ["beliefs", "constant_outputs_in_use", "duplicates", "mishaps", "survives"]
 
 
 def mishaps(rule: str, graph: Graph, runtime: Runtime) -> list[Hit]:
@@ -25,6 +25,19 @@ def mishaps(rule: str, graph: Graph, runtime: Runtime) -> list[Hit]:
 def duplicates(graph: Graph, runtime: Runtime) -> dict[str, list[Hit]]:
     """What the last pass, which merges equal layers, does wrong, by rule."""
     return find_duplicates(_optimised(graph, runtime))
+
+
+def constant_outputs_in_use(graph: Graph, runtime: Runtime) -> list[tuple[Node, Value]]:
+    """The constant outputs that a layer still reads in the end, with the nodes that read them."""
+    model = _optimised(graph, runtime)
+    read = {tensor for layer in model.layers for tensor in layer.inputs}
+    values = [tensor.value for tensor in model.outputs if tensor.is_constant and tensor in read]
+    return [
+        (node, value)
+        for value in values
+        for node in value.readers
+        if not model.known.constants.issuperset(node.results)
+    ]
 
 
 def survives(node: Node, runtime: Runtime) -> bool:
@@ -55,6 +68,7 @@ def _optimised(graph: Graph, runtime: Runtime) -> Model:
         contract_patterns(model)
         contract_scalar_steps(model)
     fuse_dense(model)
+    model.drop_unused()
     if is_rebuilt:
         merge_into_dense(model)
     else:

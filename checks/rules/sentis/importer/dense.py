@@ -60,7 +60,8 @@ def _bias(matmul: Layer, step: Layer, model: Model) -> Tensor | None:
 def _judge(matmul: Layer, step: Layer, bias: Tensor, is_shared: bool, model: Model) -> None:
     shape = matmul.inputs[1].shape or ()
     columns = shape[0 if matmul.node.attribute("transB") else -1]
-    checks_shapes = model.runtime.has("shapes-checked-after-optimising")
+    is_broadcast = (bias.shape or ())[-1:] != (columns,)
+    is_refused = is_broadcast and model.runtime.has("shapes-checked-after-optimising")
 
     def report(rule: str, message: str, effect: Effect | None = None, says: str | None = None) -> None:
         model.report(rule, message, step, matmul.output, effect, says)
@@ -74,8 +75,8 @@ def _judge(matmul: Layer, step: Layer, bias: Tensor, is_shared: bool, model: Mod
         )
     elif len(shape) > 2:
         report(_RULE, "a MatMul with a batch of weights is run as if it had one matrix")
-    elif (bias.shape or ())[-1:] != (columns,) and (columns == 1 or checks_shapes):
-        effect = Effect.IMPORT_ERROR if checks_shapes else None
+    elif is_refused or (is_broadcast and columns == 1):
+        effect = Effect.IMPORT_ERROR if is_refused else None
         report(_RULE, "a MatMul is fused with an Add that needs broadcasting", effect)
     elif is_shared and not _is_zero(step, bias):
         if matmul.output in model.outputs:

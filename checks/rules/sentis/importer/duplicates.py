@@ -25,9 +25,8 @@ def find_duplicates(model: Model) -> dict[str, list[Hit]]:
             continue
         if layer.op in RANDOM_OPS and "seed" not in layer.node.attributes:
             if _meet(original, layer, model):
-                found["random-nodes-merged"].append(
-                    Hit("two random nodes are merged, and draw the same numbers", layer.node)
-                )
+                message = "two random nodes are merged, and draw the same numbers"
+                found["random-nodes-merged"].append(Hit(message, layer.node))
             continue
         if len(layer.outputs) > 1:
             found["duplicate-split"].append(Hit(f"a repeated {layer.op} loses all outputs but its first", layer.node))

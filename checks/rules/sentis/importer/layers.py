@@ -114,7 +114,6 @@ class Model:
         self.layers = [layer for layer in self.layers if layer.outputs[0] not in moved]
         self.outputs = [moved.get(tensor, tensor) for tensor in self.outputs]
         self._redirect(moved)
-        self.drop_unused()
 
     def drop_identities(self) -> None:
         """One that gives an output stays, and counts as a reader of its input."""

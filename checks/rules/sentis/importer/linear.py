@@ -42,6 +42,8 @@ def merge_linear_steps(model: Model) -> None:
             _become(first, merged)
             steps[second.output], moved[second.output] = first, first.output
     model.drop_merged(moved)
+    if not outputs.isdisjoint(steps):  # An output takes over the merged step, and leaves the first without a reader.
+        model.drop_unused()
 
 
 def _is_arithmetic(layer: Layer) -> bool:
