@@ -34,8 +34,6 @@ class Inliner:
             if len(self.build.nodes) > limits.NODES:
                 raise Declined(f"written out, it would have more than {limits.NODES:,} nodes")
             inputs = [_look_up(scope, name) if name else None for name in proto.input]
-            if proto.op_type == "Range":  # Some definitions pass vectors of one element, which Sentis refuses.
-                inputs = [value and reshape_to(self.build, value, []) for value in inputs]
             node = Node(proto, proto.op_type, inputs)
             if node.op in CONTROL_FLOW:
                 outputs = self.control_flow(node, scope)
