@@ -6,6 +6,7 @@ import numpy as np
 
 from ...graph import Node, Value
 from .. import Effect, Hit, Runtime
+from ..common.sampling_grid import nearest_rows, source_positions
 from .declare import ASSERTION, used_node_rule
 from .importer.folding import is_known, is_literal, sizing_inputs
 
@@ -86,7 +87,7 @@ def _samples_alike(node: Node, axis: int, runtime: Runtime) -> bool:
         before, after = (12, int(12 * stated[axis])) if stated else (node.input().size(axis), node.output.size(axis))
     is_linear = node.attribute("mode", "nearest") != "nearest"
     scale = stated[axis] if stated else after / before
-    wanted = _onnx_positions(node, before, after, scale)
+    wanted = source_positions(node, before, after, scale)
     outputs = np.arange(after)
     if stated and scale != round(scale):
         shrinks = all(factor < 1 for factor in stated[2:]) and (is_linear or not is_literal(_scales(node)))
@@ -101,37 +102,10 @@ def _samples_alike(node: Node, axis: int, runtime: Runtime) -> bool:
         is_filtered = node.attribute("antialias") and scale < 1
         got = (outputs + 0.5) / scale - 0.5
         return not is_filtered and np.allclose(got.clip(0, before - 1), wanted.clip(0, before - 1), atol=1e-4)
-    return np.array_equal(np.floor(outputs / scale + 1e-6), _rounded(node, wanted, scale).clip(0, before - 1))
+    return np.array_equal(
+        np.floor(outputs.astype(np.float32) / np.float32(scale)), nearest_rows(node, wanted, scale).clip(0, before - 1)
+    )
 
 
 def _is_half_pixel(positions: np.ndarray, scale: float) -> bool:
-    return np.allclose(positions, (np.arange(len(positions)) + 0.5) / scale - 0.5)
-
-
-def _onnx_positions(node: Node, before: int, after: int, scale: float) -> np.ndarray:
-    outputs = np.arange(after, dtype=float)
-    default = "half_pixel" if node.op == "Resize" and node.output.graph.opset > 10 else "asymmetric"
-    match node.attribute("coordinate_transformation_mode", default):
-        case "asymmetric":
-            return outputs / scale
-        case "align_corners":
-            return outputs * (before - 1) / max(after - 1, 1)
-        case "pytorch_half_pixel" if after == 1:
-            return outputs
-        case "tf_half_pixel_for_nn":
-            return (outputs + 0.5) / scale
-        case "tf_crop_and_resize":
-            return np.full(after, np.nan)
-    return (outputs + 0.5) / scale - 0.5
-
-
-def _rounded(node: Node, positions: np.ndarray, scale: float) -> np.ndarray:
-    is_old = node.op == "Upsample" or node.output.graph.opset <= 10
-    match node.attribute("nearest_mode", ("floor" if scale >= 1 else "ceil") if is_old else "round_prefer_floor"):
-        case "floor":
-            return np.floor(positions + 1e-6)
-        case "ceil":
-            return np.ceil(positions - 1e-6)
-        case "round_prefer_ceil":
-            return np.floor(positions + 0.5)
-    return np.ceil(positions - 0.5)
+    return np.allclose(positions, (np.arange(len(positions)) + 0.5) / scale - 0.5, atol=1e-4)

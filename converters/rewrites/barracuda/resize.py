@@ -6,31 +6,27 @@ import math
 import numpy as np
 
 from ....checks.graph import Node, Value
+from ....checks.rules.common.sampling_grid import has_old_semantics, nearest_rows, source_positions
 from ...portable import product
 from .. import Declined, Replacement, Site, rewrite
 from . import safe
 
 _LARGEST_SCALE = 32
-_ROUNDING = {
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "round_prefer_floor": lambda position: np.ceil(position - 0.5),
-    "round_prefer_ceil": lambda position: np.floor(position + 0.5),
-}
 
 
 @rewrite("resize-samples-differ", ops=["Resize", "Upsample"])
 def resize_by_gathering(node: Node, site: Site) -> Value:
     """Write Resize as Gathers and a weighted sum, one axis at a time."""
     x = node.input()
+    if node.attribute("coordinate_transformation_mode") == "tf_crop_and_resize":
+        raise Declined("there is no repair for resizing a region of interest")
     for axis, scale in _scales(node).items():
         if scale == 1 and x.dim(axis) == node.output.dim(axis):
             continue
         size = x.size(axis)
-        positions = _source_positions(node, size, node.output.size(axis), np.float32(scale))
+        positions = source_positions(node, size, node.output.size(axis), scale)
         if node.attribute("mode", "nearest") == "nearest":
-            default = "round_prefer_floor" if not _is_legacy(node) else "floor" if scale >= 1 else "ceil"
-            nearest = _ROUNDING[node.attribute("nearest_mode", default)](positions)
+            nearest = nearest_rows(node, positions, scale)
             x = safe.take(site, x, nearest.clip(0, size - 1).astype(np.int64), axis)
             continue
         if not x.is_float:
@@ -57,15 +53,11 @@ def resize_by_scales(node: Node, site: Site) -> Replacement:
     return site.copy(node, inputs, axes=None, keep_aspect_ratio_policy=None)
 
 
-def _is_legacy(node: Node) -> bool:
-    return node.op == "Upsample" or node.output.graph.opset < 11
-
-
 def _scales(node: Node) -> dict[int, float]:
     """The factor for each axis that the node may resize."""
     x = node.input()
     axes = [axis % x.rank for axis in node.attribute("axes") or range(x.rank)]
-    given = node.optional_input(1 if _is_legacy(node) else 2)
+    given = node.optional_input(1 if has_old_semantics(node) else 2)
     if stated := node.attribute("scales") or (given is not None and given.array.tolist()):
         return dict(zip(axes, stated, strict=True))
     sizes = dict(zip(axes, node.input(3).as_dims, strict=True))
@@ -77,25 +69,6 @@ def _scales(node: Node) -> dict[int, float]:
         shared = min(ratios.values()) if policy == "not_larger" else max(ratios.values())
         return dict.fromkeys(axes, shared)
     return ratios
-
-
-def _source_positions(node: Node, size: int, resized: int, scale: np.float32) -> np.ndarray:
-    """Where each output row lies in the input. In float32, as runtimes round it, since ties decide the nearest row."""
-    rows = np.arange(resized, dtype=np.float32)
-    match mode := node.attribute("coordinate_transformation_mode", "asymmetric" if _is_legacy(node) else "half_pixel"):
-        case "asymmetric":
-            return rows / scale
-        case "align_corners":
-            return rows * (size - 1) / max(resized - 1, 1)
-        case "pytorch_half_pixel" if resized == 1:
-            return rows
-        case "half_pixel" | "pytorch_half_pixel":
-            return (rows + 0.5) / scale - 0.5
-        case "half_pixel_symmetric":
-            return size / 2 * (1 - resized / (scale * size)) + (rows + 0.5) / scale - 0.5
-        case "tf_half_pixel_for_nn":
-            return (rows + 0.5) / scale
-    raise Declined(f"there is no repair for the mode '{mode}'")
 
 
 def _taps(node: Node, positions: np.ndarray, size: int, scale: float) -> tuple[np.ndarray, np.ndarray]:
