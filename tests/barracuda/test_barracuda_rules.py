@@ -1,7 +1,4 @@
-"""For each cause, a graph that has it and a near miss that does not.
-
-Each expectation was confirmed on the real release that the case names.
-"""
+"""For each cause, a graph that has it and a near miss that does not."""
 
 from dataclasses import dataclass, field
 
@@ -17,7 +14,7 @@ V1_3, PRE_3, V2_0, V2_1, V2_3, V3_0 = (
 
 @dataclass
 class Case:
-    """`body` is the faulty graph. The near miss is the same with `fix[0]` replaced by `fix[1]`, or the release `cured`."""
+    """A faulty graph. Its near misses: the same with `fix[0]` replaced by `fix[1]`, and on the release `cured`."""
 
     rule: str
     target: str
@@ -223,7 +220,7 @@ CASES = [
         V3_0,
         IMAGE
         + """ => (float[B,6,4,6] y) {
-        c = Conv(x, k)  y = Add(c, w) }""",
+        c = Conv(x, k)  a = Add(c, w)  y = Relu(a) }""",
         ("Add", "Sub"),
         k=(6, 2, 3, 3),
         w=(1, 1, 1, 6),
@@ -623,6 +620,126 @@ CASES = [
         "(float[1,2,2,2,2,2] x) => (float[1,32] y) { y = Reshape(x, flat) }",
         ("1,2,2,2,2,2", "1,4,2,2,2"),
         flat=ints(1, 32),
+    ),
+    case(
+        "flatten-skipped",
+        V2_1,
+        VECTOR + " => (float[B,12] y) { f = Flatten(x)  y = Concat<axis=1>(f, x) }",
+        ("Concat<axis=1>(f, x)", "MatMul(f, w)"),
+        V2_3,
+        w=(6, 12),
+    ),
+    case(
+        "flatten-above-rank-4",
+        V3_0,
+        "(float[B,2,3,2,2] x) => (float[B,24] y) { y = Flatten(x) }",
+        ("Flatten(x)", "Reshape(x, flat)"),
+        flat=ints(-1, 24),
+    ),
+    case(
+        "layout-guessed-wrongly",
+        V2_0,
+        IMAGE
+        + """ => (float[B,3] y) {
+        c = Conv(x, k)  p = GlobalAveragePool(c)  f = Flatten(p)  y = Softmax<axis=1>(f) }""",
+        ("Softmax<axis=1>(f)", "MatMul(f, w)"),
+        V2_3,
+        **CONV,
+        w=(3, 3),
+    ),
+    case(
+        "size-misjudged-at-import",
+        V3_0,
+        """(float[1,4,6] x) => (float[1,24] y) {
+        f = Flatten(x)  s = Shape(f)  y = Reshape(x, s) }""",
+        ("Flatten(x)", "Reshape(x, flat)"),
+        flat=ints(1, 24),
+    ),
+    case(
+        "expand-size-understated",
+        V3_0,
+        TOKENS
+        + """ => (float[B,4,?] y) {
+        m = ReduceMax<axes=[1]>(x)  e = Expand(m, rows)  y = Concat<axis=2>(x, e) }""",
+        ("Concat<axis=2>", "Sub"),
+        rows=ints(1, 4, 1),
+    ),
+    case(
+        "transposes-joined-wrongly",
+        V3_0,
+        TOKENS
+        + """ => (float[B,6,4] a, float[B,4,6] y) {
+        a = Transpose<perm=[0,2,1]>(x)  b = Transpose<perm=[0,2,1]>(a)  y = Relu(b) }""",
+        ("b = Transpose<perm=[0,2,1]>(a)  y = Relu(b)", "b = Relu(a)  y = Transpose<perm=[0,2,1]>(b)"),
+        V2_0,
+    ),
+    case(
+        "transposes-of-mixed-rank",
+        V1_3,
+        IMAGE
+        + """ => (float[B,2,8,1,6] y) {
+        t = Transpose<perm=[0,1,3,2]>(x)  u = Unsqueeze<axes=[3]>(t)  r = Relu(u)  y = Neg(r) }""",
+        ("t = Transpose<perm=[0,1,3,2]>(x)", "p = Transpose<perm=[0,1,3,2]>(x)  t = Abs(p)"),
+        PRE_3,
+    ),
+    case(
+        "squeeze-above-rank-5",
+        V3_0,
+        VECTOR
+        + """ => (float[B,6] y) {
+        r = Reshape(x, deep)  s = Squeeze<axes=[1]>(r)  y = Reshape(s, flat) }""",
+        ("Squeeze<axes=[1]>", "Relu"),
+        deep=ints(-1, 1, 1, 1, 2, 3),
+        flat=ints(-1, 6),
+    ),
+    case(
+        "fusion-overwrites-output",
+        V3_0,
+        VECTOR
+        + """ => (float[B,6] b, float[B,6] y) {
+        a = Add(x, u)  b = Add(a, v)  c = Add(b, w)  y = Relu(c) }""",
+        ("Add(x, u)", "Sub(x, u)"),
+        u=(6,),
+        v=(6,),
+        w=(6,),
+    ),
+    case(
+        "pool-pads-mixed-up",
+        V3_0,
+        TOKENS + " => (float[B,4,?] y) { y = Conv<group=4, pads=[1,1]>(x, k) }",
+        ("[1,1]", "[0,0]"),
+        k=(4, 1, 3),
+    ),
+    case(
+        "conv-column-in-padding",
+        V3_0,
+        """(float[B,2,2,2] x) => (float[B,3,?,?] y) {
+        y = Conv<pads=[1,1,1,1], strides=[2,2]>(x, k) }""",
+        ("2,2,2]", "2,4,4]"),
+        **CONV,
+    ),
+    case(
+        "tile-axes-swapped",
+        V1_3,
+        TOKENS + " => (float[B,?,?] y) { y = Tile(x, along) }",
+        ("along", "across"),
+        PRE_3,
+        along=ints(1, 1, 2),
+        across=ints(1, 2, 1),
+    ),
+    case(
+        "computed-constant-misfolded",
+        V3_0,
+        VECTOR + " => (float[B,6] y) { s = Softmax<axis=1>(w)  y = Mul(x, s) }",
+        ("Softmax<axis=1>", "Sigmoid"),
+        V2_0,
+        w=(1, 6),
+    ),
+    case(
+        "empty-input",
+        V3_0,
+        "(float[B,6] x, float[B,0] none) => (float[B,6] y) { y = Concat<axis=1>(x, none) }",
+        ("Concat<axis=1>(x, none)", "Relu(x)"),
     ),
 ]
 

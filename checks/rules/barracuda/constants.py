@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from ...graph import Graph, Node, Value
 from .. import Effect, Hit, Runtime, graph_rule, node_rule
 from .declare import ASSERTION, used_node_rule
-from .importer.folding import BROADCASTS, COPIES, is_known, is_literal, is_single, sizing_inputs
+from .importer.folding import BROADCASTS, COPIES, REDUCTIONS, is_known, is_literal, is_single, sizing_inputs
 from .importer.slots import broadcasting, permuted, placed, slots_for
+from .importer.transposes import reduced_axes
 
 _CLAMPING_IS_HARMLESS = frozenset({"Clip", "Concat", "Max", "Min", "Reshape", "Unsqueeze"})
 """Bounds, and what bounds are built with."""
@@ -20,7 +21,6 @@ def _read_at_run_time(node: Node) -> bool:
 
 @node_rule(
     "constant-folding-fails",
-    "Flatten",
     "Gather",
     "Range",
     "Reshape",
@@ -33,17 +33,11 @@ def constant_folding_fails(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """The importer cannot rearrange a constant in this way.
 
     It does so with code of its own, which knows no negative axes, no 0 in a shape and at most four indices, and
-    which leaves a squeezed or flattened constant with the wrong rank.
+    which leaves a squeezed constant with the wrong rank.
 
     Fold constants before the export, or with `mlcheck convert`.
     """
-    if not is_known(node.output):
-        return
-    if node.op == "Flatten":
-        is_weights = any(reader.op == "MatMul" and reader.inputs[1] is node.output for reader in node.output.readers)
-        if is_weights and runtime.has("folds-matmul-weights"):
-            yield Hit("a flattened constant cannot be the weights of a MatMul", node)
-    elif is_literal(node.output) and _fails_on_literal(node):
+    if is_literal(node.output) and _fails_on_literal(node):
         yield Hit(f"this {node.op} of a stored constant cannot be folded", node)
     elif is_literal(node.output) and node.op == "Squeeze" and not is_single(node.output) and _read_at_run_time(node):
         yield Hit("a squeezed constant gets rank 4", node, effect=Effect.WRONG_OUTPUT)
@@ -62,11 +56,75 @@ def _fails_on_literal(node: Node) -> bool:
     return False
 
 
-@used_node_rule("constant-rank-lost", *COPIES, "ConstantOfShape", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
+@used_node_rule("computed-constant-misfolded", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
+def computed_constant_misfolded(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """A node whose inputs are all constant is evaluated at import, and wrongly.
+
+    The importer runs it on tensors that are still in ONNX order, and adapts only some operators to that. The softmax
+    of a learned parameter is hit, for example. Shapes count as constant too.
+
+    Fold constants before the export, or with `mlcheck convert`.
+    """
+    result = node.results[0]
+    if (
+        node.operands
+        and is_known(result)
+        and not is_literal(result)
+        and not result.is_output
+        and _is_misfolded(node, runtime)
+    ):
+        is_loud = node.op in ("Gemm", "MatMul", "Reshape", "Transpose") or any(
+            reader.op == "MatMul" for reader in result.readers
+        )
+        effect = Effect.IMPORT_ERROR if is_loud else None
+        yield Hit(f"this {node.op} of constants is folded wrongly at import", node, effect=effect)
+
+
+def _is_misfolded(node: Node, runtime: Runtime) -> bool:
+    source, result = node.operands[0], node.results[0]
+    if _is_misfolded_on_second_run(node) and runtime.has("folding-alters-layers"):
+        return True
+    match node.op:
+        case "Flatten":
+            return result.shape[1] != 1
+        case "Transpose":
+            return not 2 <= source.rank <= 4
+        case "Softmax":
+            return source.rank > 2 or not runtime.has("softmax-spans-later-axes")
+        case "LogSoftmax":
+            return not runtime.has("logsoftmax-spans-all-axes")
+        case "Squeeze" | "Unsqueeze":
+            axes = node.ints("axes", 1) or []
+            is_misplaced = node.op == "Unsqueeze" and min(axes, default=0) < 0 and not is_single(source)
+            return len(axes) > 1 or is_misplaced or (node.op == "Unsqueeze" and source.rank > 3)
+        case op if op in REDUCTIONS:  # the axes stay, which shows unless they were the last ones
+            return not node.attribute("keepdims", 1) and any(
+                size != 1 for size in result.shape[min(reduced_axes(node), default=0) :]
+            )
+        case op if op in BROADCASTS and op not in ("Add", "Div", "Mul", "Sub", "Sum"):
+            return any(value.rank < result.rank and not is_single(value) for value in node.operands)
+    return False
+
+
+def _is_misfolded_on_second_run(node: Node) -> bool:
+    """The oldest release changes a layer to fold it, and then infers shapes from the changed one."""
+    if node.op in ("Gather", "Squeeze", "Unsqueeze"):
+        return not is_single(node.output) and (node.op != "Gather" or node.input(1).rank == 0)
+    if node.op in REDUCTIONS:
+        return not node.attribute("keepdims", 1) or node.input().rank > 1
+    return node.op in ("Gemm", "MatMul", "Reshape", "Transpose") or (
+        node.op == "Concat" and node.attribute("axis", 0) < 0
+    )
+
+
+@used_node_rule(
+    "constant-rank-lost", *COPIES, *REDUCTIONS, "ConstantOfShape", effect=Effect.WRONG_OUTPUT, says=[ASSERTION]
+)
 def constant_rank_lost(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """A folded constant gets the wrong rank, and with it the wrong layout.
 
-    Older releases count only the axes that are larger than 1 after an Identity or Cast, and lose the rank of
+    Older releases count only the axes that are larger than 1 after an Identity, a Cast or a reduction,
+    and lose the rank of
     ConstantOfShape.
 
     Fold constants before the export, or with `mlcheck convert`.

@@ -65,6 +65,20 @@ def constants_fused_across_ranks(graph: Graph, runtime: Runtime) -> Iterator[Hit
                 yield from (Hit(message, reader, constant) for reader in readers)
 
 
+@graph_rule("fusion-overwrites-output", effect=Effect.WRONG_OUTPUT)
+def fusion_overwrites_output(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
+    """An output in the middle of three linear layers gets the result of the third.
+
+    When the optimiser merges the first two, it forgets that the second was an output, and merges on.
+
+    Divide by 1 between the output and the node that reads it.
+    """
+    for fusion in network(graph).fusions:
+        if fusion.overwrites_output:
+            between = fusion.first.output
+            yield Hit(f"this node is merged into the output '{between.name}'", fusion.second.node, between)
+
+
 @dataclass(frozen=True)
 class _BiasedMatMul:
     product: Layer

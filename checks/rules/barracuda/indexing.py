@@ -208,3 +208,15 @@ def tile_axes_swapped(node: Node, runtime: Runtime) -> Iterator[Hit]:
     rank = node.input().rank
     if not is_known(node.output) and (rank > 4 or (rank == 3 and node.input().dim(2) != node.output.dim(2))):
         yield Hit(f"Tile repeats a tensor of rank {rank} along the wrong axes", node)
+
+
+@used_node_rule("flatten-above-rank-4", "Flatten", effect=Effect.RUN_ERROR, says=["4D Permutation"])
+def flatten_above_rank_4(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Flatten puts its input into ONNX's order as if that had rank 4.
+
+    After a 3-D convolution it throws, or gives the features in the wrong order.
+
+    Use Reshape with -1 for the batch.
+    """
+    if any(size != 1 for size in node.input().shape[2:-2]):
+        yield Hit("Flatten does not work above rank 4", node)

@@ -11,6 +11,7 @@ from .broadcast import Sources, add_zeros, broadcast, live_zeros
 
 
 @rewrite(
+    "flatten-above-rank-4",
     "flatten-axis-ignored",
     "layout-guessed-wrongly",
     "matmul-rank-misjudged",

@@ -34,6 +34,7 @@ _WITHOUT_SHAPE: dict[str, Callable[[Node, Site], Replacement]] = {
     "batch-frozen-in-shape",
     "shape-at-run-time",
     "shape-range-ignored",
+    "computed-constant-misfolded",
     "constant-rank-lost",
     "scatternd-fails",
     "slice-bounds-computed",

@@ -14,7 +14,9 @@ def drop_dead_node(node: Node, site: Site) -> Replacement:
     return []
 
 
-@rewrite(UNSUPPORTED, "constant-folding-fails", "constant-rank-lost", "shape-of-constant")
+@rewrite(
+    UNSUPPORTED, "computed-constant-misfolded", "constant-folding-fails", "constant-rank-lost", "shape-of-constant"
+)
 def evaluate_constant_node(node: Node, site: Site) -> Replacement:
     """Store the result of a node whose inputs are constant."""
     if not all(is_fixed(value) for value in node.results):

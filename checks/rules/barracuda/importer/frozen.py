@@ -115,6 +115,10 @@ class _Tracker:
         if inherited is not None and inherited.state is _State.ONE_ROW:
             return inherited
         match node.op:
+            case "Expand" if _is_open(node.input()) and all(
+                entry == 1 for entry in size.as_dims if isinstance(entry, int)
+            ):
+                return inherited  # all ones at import, so it is removed
             case "Expand":
                 return _Taint(_State.UNDERSTATED, node, size) if _is_open(node.input()) else own
             case "Resize" if all(isinstance(entry, int) for entry in size.as_dims[2:]):

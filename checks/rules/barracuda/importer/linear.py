@@ -24,6 +24,8 @@ class Fusion:
 
     first: Layer
     second: Layer
+    overwrites_output: bool = False
+    """The first computed an output of the model, and is gone."""
 
     @property
     def kinds(self) -> tuple[str, str]:
@@ -48,6 +50,7 @@ def breaks_on_merging(first: Node, second: Node) -> bool:
 def fuse_linear_layers(layers: list[Layer]) -> tuple[list[Layer], list[Fusion]]:
     readers = Counter(value for layer in layers for value in set(layer.inputs))
     linear: dict[Value, Layer] = {}
+    results_of_fusion: set[Value] = set()
     kept, fusions = [], []
     for layer in layers:
         variables = [value for value in layer.inputs if not is_known(value)]
@@ -56,9 +59,14 @@ def fuse_linear_layers(layers: list[Layer]) -> tuple[list[Layer], list[Fusion]]:
             continue
         earlier = linear.get(variables[0])
         if earlier is not None and _can_merge(earlier, layer):
-            fusions.append(Fusion(replace(earlier), layer))
+            is_only_reader = readers[variables[0]] == 1
+            # A merged layer forgets that it is an output.
+            overwrites_output = is_only_reader and variables[0].is_output and variables[0] in results_of_fusion
+            fusions.append(Fusion(replace(earlier), layer, overwrites_output))
+            if not (layer.output.is_output and _MERGED_KIND[earlier.kind, layer.kind] != layer.kind):
+                results_of_fusion.add(layer.output)
             layer = _merged(earlier, layer)
-            if readers[variables[0]] == 1 and not variables[0].is_output:
+            if is_only_reader and not variables[0].is_output:
                 vars(earlier).update(vars(layer))  # it takes the earlier one's place in the order
                 linear[layer.output] = earlier
                 continue
