@@ -12,9 +12,9 @@ from ..errors import InputError
 from .inputs import AS_IN_PLAY, InputMaker, Style
 from .metrics import OUTPUT, Difference
 from .pair import Pair, Tally
-from .providers import choose_providers
-from .session import RunError
-from .skeleton import Feed
+from .providers import CPU, choose_providers
+from .session import RunError, Session
+from .skeleton import Feed, Skeleton
 from .tolerance import DEFAULT_TOLERANCE, Tolerance
 
 _ROUNDING = Tolerance(rtol=1e-5, atol=1e-6)
@@ -96,6 +96,8 @@ def verify(
 
     if not pair.outputs:
         return outcome("the converted model has none of the original's outputs")
+    if pair.a.streams:
+        _require_own_noise(original)
     for provider in chosen:
         runs = _run_original(pair, provider, maker, feeds, seed)
         batch_sizes.update(trial.batch for trial, _, _ in runs.values())
@@ -118,6 +120,14 @@ def _seeded_trials(pair: Pair) -> list[_Trial]:
     """On large inputs, float16 rounds so coarsely that two exact forms of one formula disagree."""
     is_half = any(port.dtype == np.float16 for port in pair.a.skeleton.inputs.values())
     return [trial for trial in _TRIALS if trial.style.scale <= 1 or not is_half]
+
+
+def _require_own_noise(original: onnx.ModelProto) -> None:
+    """Fed noise stands in for what onnxruntime would draw, which is no reference if it has no such random operator."""
+    try:
+        Session(Skeleton(original), CPU)
+    except RunError as error:
+        raise InputError(f"onnxruntime cannot load the original model: {error}") from error
 
 
 def _run_original(

@@ -229,11 +229,12 @@ def test_a_repair_that_moves_a_tensor_in_barracuda_says_so(last_step, moved):
     assert [finding["rule"] for finding in entry["findings"] if "layout" in finding["rule"]] == moved
 
 
-def test_an_output_that_nothing_computes_is_dropped():
+def test_an_output_that_nothing_computes_is_dropped_only_on_request():
     whole = model("(float[batch, 4] x) => (float[batch, 4] y) { y = Relu(x) }")
     listed = model("(float[batch, 4] x) => (float[batch, 4] y, float[1] memory_size) { y = Relu(x) }")
 
-    entry = convert(saved(listed, "m.onnx"), "--target", "sentis-1.2")
+    entry = convert(saved(listed, "m.onnx"), "--target", "sentis-1.2", "--outputs", "y")
 
+    assert convert("m.onnx", "--target", "sentis-1.2", "--force")["status"] == "failed"
     assert (fired(listed, "sentis-1.2"), fired(listed, "sentis-2.1")) == ({"undefined-output"}, set())
     assert (fired(whole, "sentis-1.2"), onnx.load(entry["output"]).graph.output) == (set(), whole.graph.output)

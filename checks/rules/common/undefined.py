@@ -14,7 +14,7 @@ def undefined_output(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     Tools that drop unused constants leave such outputs behind, often those of ML-Agents. Sentis 1 fails to import the
     file. Other releases skip the output, which matters only to code that reads it.
 
-    Remove the output from the list, or export the model again.
+    Name the outputs to keep with `mlcheck convert --outputs`, or export the model again.
     """
     for name in graph.undefined_outputs:
         message = f"nothing computes the output '{name}'"
