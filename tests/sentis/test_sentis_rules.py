@@ -101,8 +101,6 @@ FORMS = [
     Case("lstm-outputs-unnamed", V21, "y = LSTM<hidden_size=2>(x, input, state)", ("y =", "y, h, k ="), V24, **LSTM),
     Case("slice-without-axes", V24, "y = Slice(x, start, end)", ("end)", "end, start)"),
          constants={"start": ints(0), "end": ints(1)}),
-    Case("range-needs-scalars", V24, "s = Shape(x) n = Gather(s, vector) y = Range(first, n, step)",
-         ("vector", "first"), constants={"vector": ints(0), "first": np.array(0), "step": np.array(1)}),
     Case("shape-range-reversed", V24, "y = Shape<start=2, end=1>(x)", ("start=2", "start=0"), opset=15),
     Case("pad-lacks-newer-forms", V13, "y = Pad(x, pads, zero, last)", ("pads, zero, last", "all"), V21, opset=18,
          constants={"pads": ints(1, 2), "last": ints(-1), "all": ints(0, 1, 0, 2)}),
@@ -235,6 +233,15 @@ def test_the_opset_is_misread_under_its_long_domain_name():
     proto.opset_import[0].domain = "ai.onnx"
     assert fired(proto, V24) == {"opset-domain-misread"}
     assert assert_repaired(proto, V24).opset_import[0].domain == ""
+
+
+@pytest.mark.parametrize("index", [np.array(0), ints(0)])
+def test_range_needs_scalar_bounds(index):
+    text = "(float[batch, 4] x) => (y) { s = Shape(x) n = Gather(s, index) y = Range(start, n, step) }"
+    proto = model(text, index=index, start=np.array(0), step=np.array(1))
+    assert ("range-needs-scalars" in fired(proto, V24)) == bool(index.ndim)
+    if index.ndim:
+        assert_repaired(proto, V24)
 
 
 def test_the_gelu_approximation_is_a_note():

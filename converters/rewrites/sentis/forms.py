@@ -98,7 +98,8 @@ def fill_with_neutral_value(node: Node, site: Site) -> Value:
     """Replace a reduction over no elements with its neutral value."""
     if not node.input().is_float and node.op in ("ReduceMax", "ReduceMin"):
         raise Declined("")
-    node.ints("axes", 1)  # They must be constant.
+    if not node.ints("axes", 1):
+        raise Declined("")
     return site.constant(np.full(node.output.static_shape, _NEUTRAL.get(node.op, 0)), node.output.dtype)
 
 

@@ -53,7 +53,7 @@ def _survivors(graph: Graph, runtime: Runtime) -> set[Node]:
 @per_runtime
 def _optimised(graph: Graph, runtime: Runtime) -> Model:
     model = read_layers(graph, beliefs(graph, runtime), runtime)
-    is_rebuilt = not runtime.has("patterns-match-loosely")
+    is_rebuilt = not runtime.has("patterns-match-loosely")  # The newest optimiser was written anew.
     contracts_last = runtime.has("patterns-after-merging")
     if is_rebuilt:
         contract_patterns(model)
