@@ -45,6 +45,8 @@ class Source:
     def file(self) -> ModelFile:
         from ..checks.model_file import read_model
 
+        if self._path.suffix.lower() == ".pkl":
+            raise InputError("this is only part of a checkpoint: name RLlib's folder, or pass it as --vecnormalize")
         self._file = self._file or read_model(self._path)
         return self._file
 

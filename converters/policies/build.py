@@ -11,6 +11,7 @@ from ...checks.graph import Unknown
 from ...checks.model_file import ModelFile
 from .interface import Interface, PlainInterface
 from .ml_agents import AgentsInterface
+from .onnx_network import OnnxNetwork
 from .options import Origin, PolicyOptions
 from .policy import Policy
 from .verification import verify_policy
@@ -42,7 +43,12 @@ def build_model(policy: Policy, options: PolicyOptions, kind: str, *, scrambles_
     size = written.model.ByteSize()
     if size > limits.MODEL_FILE_BYTES:
         raise InputError("the policy's weights exceed 2 GB, which one ONNX file cannot hold")
-    difference = verify_policy(interface, written.model, written.network_outputs)
+    try:
+        difference = verify_policy(interface, written.model, written.network_outputs)
+    except InputError as error:
+        if isinstance(policy.network, OnnxNetwork) and policy.network.fixed_batch:
+            raise InputError(f"{error}. The policy has a fixed batch size: export it with a dynamic one") from error
+        raise
     origin = Origin(kind, difference, [*policy.notes, *interface.describe()], list(policy.warnings))
     return Built(ModelFile(written.model, Path(), size), origin, interface, _ports_of(written.model))
 

@@ -39,12 +39,12 @@ class OnnxNetwork:
             self.original({port.name: inputs[port.name].take([row] * copies, port.batch_axis) for port in self.ports})
             for row in range(batch)
         ]
-        axes = {name: _batch_axis(array.shape, copies) for name, array in rows[0].items()}
+        axes = {name: self._batch_axis(array.shape, copies) for name, array in rows[0].items()}
         return {name: np.concatenate([row[name].take([0], axis) for row in rows], axis) for name, axis in axes.items()}
 
-
-def _batch_axis(shape: tuple[int, ...], batch: int) -> int:
-    return shape.index(batch) if batch in shape else 0
+    def _batch_axis(self, shape: tuple[int, ...], batch: int) -> int:
+        """An output of the same shape as an input, as new state is, has its batch where that input has."""
+        return next((port.batch_axis for port in self.ports if tuple(port.with_batch(batch)) == shape), 0)
 
 
 def inline(

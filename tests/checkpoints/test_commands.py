@@ -52,6 +52,13 @@ def test_compare_takes_the_checkpoint_and_notices_a_forgotten_normaliser(tmp_pat
     assert "stats.pkl" in forgotten.stderr
 
 
+@pytest.mark.parametrize("output_format", ["text", "html"])
+def test_inspect_shows_the_warnings_about_a_checkpoint(tmp_path, output_format):
+    vec_normalize(tmp_path / "stats.pkl", np.zeros(4), np.ones(4))
+
+    assert "--vecnormalize" in mlcheck("inspect", small_ppo(tmp_path / "ppo.zip"), "--format", output_format).stdout
+
+
 def test_input_shape_pins_the_batch_of_a_checkpoint_that_knows_its_shapes(tmp_path, convert):
     (obs,) = convert(small_ppo(tmp_path / "ppo.zip"), "--input-shape", "obs=1,4").model.graph.input
 

@@ -6,7 +6,9 @@ import pytest
 from checkpoints.making import assert_acts, mlp, nn, torch
 from support import mlcheck, run
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:Converting a tensor"
+)
 
 OBS = torch.linspace(-3, 3, 40).reshape(10, 4)
 
@@ -43,6 +45,25 @@ def test_formats_that_carry_code_need_trust_and_then_take_any_batch(tmp_path, co
 
     assert "--trust-code" in refusal(path)
     assert_acts(convert(path, "--trust-code").model, module(OBS), obs=OBS)
+
+
+class Remembering(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(4, 3)
+
+    def forward(self, x, h, c):
+        y, (h, c) = self.lstm(x[None], (h, c))
+        return y[0], h, c
+
+
+def test_a_traced_lstm_keeps_its_batch_on_the_second_axis(tmp_path, convert):
+    module, h, c = Remembering(), torch.rand(1, 10, 3), torch.rand(1, 10, 3)
+    torch.jit.trace(module, (OBS[:1], h[:, :1], c[:, :1])).save(tmp_path / "policy.pt")
+
+    model = convert(tmp_path / "policy.pt", "--trust-code").model
+
+    assert_acts(model, module(OBS, h, c)[2], "next_c", obs=OBS, h=h, c=c)
 
 
 @pytest.fixture

@@ -37,11 +37,11 @@ def find_ports(call: Call, options: PolicyOptions) -> list[Port]:
             )
     # torch's recurrent layers keep their state as [layers, batch, width].
     layers_first = [ports[0], *(_layers_first(port, examples[port.name], options) for port in ports[1:])]
-    failures = [_failure(call, choice) for choice in (ports, layers_first)]
-    if all(failures):
+    failure = _failure(call, ports)
+    if failure and _failure(call, layers_first):
         shapes = ", ".join(f"{port.name} {bracketed(port.with_batch(BATCH))}" for port in ports)
-        raise InputError(f"the module does not run on {shapes}: {failures[0]}. Give other shapes with --input-shape")
-    return layers_first if failures[0] else ports
+        raise InputError(f"the module does not run on {shapes}: {failure}. Give other shapes with --input-shape")
+    return layers_first if failure else ports
 
 
 def _layers_first(port: Port, example: Tensor | None, options: PolicyOptions) -> Port:

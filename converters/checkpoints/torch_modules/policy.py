@@ -14,6 +14,7 @@ from ...policies.onnx_network import OnnxNetwork
 from ...policies.options import PolicyOptions
 from ...policies.policy import Arrays, Policy
 from ...policies.roles import assign_roles
+from ...policies.writer import Port
 from ..archives import read_torch_file
 from ..export import Export, common_opset
 from ..formats import Format, identify
@@ -30,8 +31,13 @@ from .tensordicts import takes_tensordicts, tensordict_call
 
 
 def read_policy(path: Path, options: PolicyOptions) -> Policy:
+    # oneDNN's LSTM does not check the shape of its state: a wrong one crashes the process instead of raising.
+    torch.backends.mkldnn.enabled = False  # pyright: ignore[reportAttributeAccessIssue]
     call = _read_call(path, options)
-    ports = find_ports(call, options)
+    return assign_roles(_network(call, find_ports(call, options)), options)
+
+
+def _network(call: Call, ports: list[Port]) -> OnnxNetwork:
     reference = Flattened(call.reference or call.module, call.arguments)
 
     def results_for(inputs: Arrays) -> Arrays:
@@ -52,7 +58,7 @@ def read_policy(path: Path, options: PolicyOptions) -> Policy:
     def run(inputs: Arrays) -> Arrays:
         return dict(zip(names, results_for(inputs).values(), strict=True))
 
-    return assign_roles(OnnxNetwork(export.at(common_opset([export])), run, ports, call.fixed_batch), options)
+    return OnnxNetwork(export.at(common_opset([export])), run, ports, call.fixed_batch)
 
 
 def _output_names(inputs: Arrays, results: Arrays) -> list[str]:

@@ -1,5 +1,6 @@
 """The two formats that hold a module's code as well as its weights."""
 
+import io
 import warnings
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,13 @@ from .calls import Call, flatten
 
 def read_torchscript(path: Path) -> Call:
     """A traced module knows the shapes that it was traced with. A scripted one does not."""
-    with open_archive(path) as archive:
-        was_traced = any(name.endswith("/traced_inputs.pkl") for name in archive.namelist())
-    with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-        module = torch.jit.load(file, map_location="cpu", _restore_shapes=was_traced)
+    open_archive(path).close()
+    data = path.read_bytes()
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            module = torch.jit.load(io.BytesIO(data), map_location="cpu", _restore_shapes=True)
+        except RuntimeError:  # torch cannot restore the shapes inside a tuple
+            module = torch.jit.load(io.BytesIO(data), map_location="cpu")
     _self, *arguments = module.forward.schema.arguments
     names = [argument.name for argument in arguments if not argument.has_default_value()]
     examples = [_example_of(value.type()) for value in list(module.graph.inputs())[1 : len(names) + 1]]

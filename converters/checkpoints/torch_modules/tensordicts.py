@@ -89,7 +89,7 @@ def _recur(module: Any, data: Any) -> Any:
     core = _recurrent_core(module)
     value_key, *state_keys = (key for key in module.in_keys if key != _IS_INIT)
     kept = 1 - data[_IS_INIT].float().unsqueeze(2)
-    before = tuple((data[key] * kept).transpose(0, 1) for key in state_keys)
+    before = [(data[key] * kept).transpose(0, 1) for key in state_keys]
     is_lstm = len(before) > 1
     value, after = core(data[value_key].unsqueeze(1), before if is_lstm else before[0])
     results = [value.squeeze(1), *(state.transpose(0, 1) for state in (after if is_lstm else [after]))]
