@@ -171,7 +171,7 @@ KERNELS = [
     Case("resize-size-rounded", V24, 'y = Resize<mode="linear">(x, , , sizes)', ("11", "10"),
          inputs="float[1, 1, 2, 11] x", constants={"sizes": ints(1, 1, 2, 13)}),
     Case("grid-sample-cubic", V24, 'y = GridSample<mode="bicubic">(x, grid)', ("bicubic", "bilinear"),
-         inputs="float[1, 1, 4, 4] x, float[1, 2, 2, 2] grid", opset=16, repairable=False),
+         inputs="float[1, 1, 4, 4] x, float[1, 2, 2, 2] grid", opset=16),
     Case("roi-align-not-shifted", V21, 'y = RoiAlign<coordinate_transformation_mode="half_pixel">(x, box, image)',
          ('"half', '"output_half'), V22, IMAGE, opset=16, repairable=False,
          constants={"box": floats([1, 1, 3, 4]), "image": ints(0)}),

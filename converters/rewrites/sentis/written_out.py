@@ -6,6 +6,7 @@ from ..barracuda.reductions import write_out_batch_norm
 from ..barracuda.resize import resize_by_gathering
 from ..operators.activations import expand_swish
 from ..operators.einsum import expand_einsum
+from ..operators.images import expand_grid_sample
 from ..operators.indexing import expand_gather_elements, expand_scatter_elements, expand_scatter_nd
 from ..operators.normalisation import expand_layer_normalization
 from ..operators.recurrent import unroll_recurrent_layer
@@ -16,6 +17,7 @@ _EXPANSIONS = {
     "DFT": expand_fourier,
     "Einsum": expand_einsum,
     "GatherElements": expand_gather_elements,
+    "GridSample": expand_grid_sample,
     "LSTM": unroll_recurrent_layer,
     "LayerNormalization": expand_layer_normalization,
     "Resize": resize_by_gathering,
@@ -35,6 +37,7 @@ _EXPANSIONS = {
     "einsum-undoes-optimiser",
     "fourier-form-unsupported",
     "gather-elements-misindexed",
+    "grid-sample-cubic",
     "layer-norm-over-several-axes",
     "lstm-activation-wrong",
     "resize-mode-unsupported",
