@@ -51,8 +51,8 @@ def sample_sizes(axes: Mapping[str, int]) -> Iterator[list[Sizes]]:
         {symbol: samples(axis, index) for index, (symbol, axis) in enumerate(axes.items())},
         {symbol: samples(axis, axis) for symbol, axis in axes.items()},
         {symbol: _BATCH_SAMPLES[axis % len(_BATCH_SAMPLES)] for symbol, axis in axes.items()},
+        {symbol: (2 + axis, 3 + 2 * axis) for symbol, axis in axes.items()},  # for short tables of positions
         dict.fromkeys(axes, _BATCH_SAMPLES[0]),
-        {symbol: (2 + axis, 3 + axis) for symbol, axis in axes.items()},  # for short tables of positions
         dict.fromkeys(axes, (1, 1)),
     ]
     for index, choice in enumerate(choices):
