@@ -190,7 +190,7 @@ def test_rewrite_keeps_the_values(rewrite, target, original):
 
 
 REFUSALS = {
-    "have the same name": graph("float[n, n] x", "s = Shape(x); t = Gather(s, back); y = Reshape(x, t)", back=[1, 0]),
+    "cannot be told apart": graph("float[n, n] x", "s = Shape(x); t = Gather(s, back); y = Reshape(x, t)", back=[1, 0]),
     "computed at run time": graph(f"{IMAGE}, int64[1] axes", "y = ReduceSum(x, axes)", 13),
     "no empty tensors": graph(ROWS, "y = Slice(x, two, two, axes)", two=[2], axes=[1]),
     "pin it with --input-shape": graph(
@@ -293,3 +293,10 @@ def test_shape_that_must_stay_loses_its_start_and_end():
 
     assert "slice-whole-shape" in [applied.id for applied in result.applied]
     assert run(result.model, x=np.ones((2, 3), np.float32))[0].shape == (2, 6)
+
+
+def test_sequence_length_is_not_taken_for_the_batch():
+    body = "s = Shape(x); n = Gather(s, one); p = Slice(table, zero, n); a = Add(x, p); y = Gather<axis=1>(a, last)"
+    original = graph("float[b, t, 6] x", body, one=[1], zero=[0], last=-1, table=(8, 6))
+
+    assert_repaired(original, NEWEST, x=np.ones((2, 7, 6), np.float32))

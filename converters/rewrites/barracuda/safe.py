@@ -48,7 +48,9 @@ def reshape(site: Builder, x: Value, shape: Sequence[Dim]) -> Value:
         return site.squeeze(reshape(site, x, [1]), [0])
     if _may_pass_for_layout_switch(x, shape):
         return _reshape_in_two_steps(site, x, shape)
-    if literal_target(x, shape) is not None:
+    target = literal_target(x, shape)
+    # Above rank 4, a 0 copies the size of another axis than in ONNX.
+    if target is not None and (0 not in target or max(x.rank, len(shape)) <= MAX_RANK):
         return reshape_to(site, x, shape)
     return _move_unit_axes(site, x, shape)
 

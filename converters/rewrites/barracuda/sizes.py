@@ -75,9 +75,9 @@ def _require_distinct_sizes(graph: Graph) -> None:
     if any(len(set(symbol.samples)) == 1 for symbol in graph.symbols.values()):
         raise Unknown("the dynamic sizes could only be followed for a size of 1")
     for value, dims in graph.input_dims.items():
-        names = [dim for dim in dims if isinstance(dim, str)]
-        if len(set(names)) < len(names):
-            raise Unknown(f"two dynamic axes of '{value.name}' have the same name")
+        sizes = [graph.symbols[dim] for dim in dims if isinstance(dim, str)]
+        if len(set(sizes)) < len(sizes):
+            raise Unknown(f"two dynamic axes of '{value.name}' cannot be told apart")
 
 
 def _lowering(node: Node) -> Callable[[Node, Site], Replacement] | None:
