@@ -4,7 +4,7 @@ import numpy as np
 from onnx import numpy_helper
 
 from ....checks.graph import Node, Open, Value
-from ...portable import product, with_rank
+from ...portable import literal, product, with_rank
 from .. import Declined, Site, rewrite
 from . import safe
 from .broadcast import Sources, add_zeros, broadcast, live_zeros
@@ -64,7 +64,7 @@ def expand_by_adding_zeros(node: Node, site: Site) -> Value:
     may_differ = len(x.graph.inputs) > 1 and any(isinstance(own, Open) and own in target for own in x.shape)
     pairs = zip(x.shape, target, strict=True)
     missing = [wanted if own != wanted or (may_differ and isinstance(own, Open)) else 1 for own, wanted in pairs]
-    return add_zeros(site, x, missing, Sources(node, prefer_inputs=not may_differ))
+    return literal(site, add_zeros(site, x, missing, Sources(node, prefer_inputs=not may_differ)))
 
 
 @rewrite("constant-rank-lost", "matmul-rank-misjudged", ops=["ConstantOfShape"])
