@@ -16,9 +16,9 @@ def masked_attention(mask_nodes="mask = Reshape(present, wide)"):
     text = f"""(float[B,2,3,3] grid, float[B,5,4] entities) => (float[B,2,5,5] y) {{
         features = Conv(grid, kernel)
         own = Reshape(features, row)
-        present = ReduceMax<axes=[2], keepdims=0>(entities)
-        {mask_nodes}
         mixed = Mul(entities, own)
+        present = ReduceMax<axes=[2], keepdims=0>(mixed)
+        {mask_nodes}
         hidden = Tanh(mixed)
         widened = MatMul(hidden, weights)
         active = Relu(widened)

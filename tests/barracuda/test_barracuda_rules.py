@@ -638,7 +638,7 @@ CASES = [
     ),
     case(
         "layout-guessed-wrongly",
-        V2_0,
+        V2_1,
         IMAGE
         + """ => (float[B,3] y) {
         c = Conv(x, k)  p = GlobalAveragePool(c)  f = Flatten(p)  y = Softmax<axis=1>(f) }""",

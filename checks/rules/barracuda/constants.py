@@ -139,7 +139,8 @@ def constant_rank_lost(node: Node, runtime: Runtime) -> Iterator[Hit]:
     elif is_literal(node.input()):
         is_lost = runtime.has("literal-fill-has-no-rank") and not _survives_without_rank(node.output)
     else:
-        is_lost = len(sizes) > 1 and not node.output.is_output and runtime.has("folded-fill-has-rank-1")
+        is_broadcast = any(reader.op != "Where" for reader in node.output.readers)  # Where does not check its values
+        is_lost = len(sizes) > 1 and is_broadcast and runtime.has("folded-fill-has-rank-1")
     if is_lost:
         yield Hit(f"the constant that this {node.op} is folded into gets the wrong rank", node)
 

@@ -7,6 +7,7 @@ from ...graph import Node, Value
 from .. import Effect, Hit, Runtime
 from .declare import ASSERTION, OFF_AXIS, used_node_rule
 from .importer.folding import is_known, is_literal
+from .importer.guess import guess_layout
 from .importer.noted import misnoted_ranks
 
 
@@ -39,6 +40,10 @@ def gather_indices_flattened(node: Node, runtime: Runtime) -> Iterator[Hit]:
     if noted and (noted.rank == 0) != (indices.rank == 0) and not is_known(node.output):
         yield Hit("Gather misjudges whether its index is a scalar, and drops or keeps an axis wrongly", node, indices)
     if indices.rank < 2 or is_known(node.output) or _is_flattened_column(node, indices):
+        return
+    if node.output in guess_layout(node.output.graph, runtime).channels_last and runtime.has(
+        "converts-channels-last-ranks"
+    ):
         return
     is_lookup = data.rank <= 2 and indices.rank == 2 and node.attribute("axis", 0) == 0 and not is_literal(indices)
     if not is_lookup or not runtime.has("gather-restores-index-axes"):

@@ -50,8 +50,10 @@ def layout_guessed_wrongly(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
         else:
             yield Hit(message, cause.node, says=f'{CANNOT_RESHAPE}" or "{OFF_AXIS}')
     guess = guess_layout(graph, runtime)
-    for value in guess.unreached:
-        message = f"the guess at a channels-last layout does not reach the input '{value.name}'"
+    if guess.unreached:
+        message = (
+            f"this node starts a guess at a channels-last layout, which does not reach '{guess.unreached[0].name}'"
+        )
         for switch in dict.fromkeys(guess.channels_last.values()):
             yield Hit(message, switch, effect=Effect.IMPORT_ERROR, says=NOT_IN_DICTIONARY)
 

@@ -30,7 +30,8 @@ SIZING_INPUT = {
 """From this input onwards, an operator's inputs decide the size of its result."""
 
 _KEEP_LITERALS = frozenset({"Gather", "NonZero", "Range", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
-_NEVER_SIZED = frozenset({"NonMaxSuppression", "NonZero", "TopK"})
+_SIZED_OUTPUTS = {"LSTM": 1, "NonMaxSuppression": 0, "NonZero": 0, "TopK": 0}
+"""How many outputs have a shape at import, where not all do."""
 
 
 def per_graph(analysis: Callable[[Graph], Result]) -> Callable[[Graph], Result]:
@@ -70,7 +71,7 @@ def folding(graph: Graph) -> Folding:
             found.known.update(node.results)
             found.sized.update(node.results)
         elif found.sized.issuperset(operands) and found.known.issuperset(sizing_inputs(node)):
-            found.sized.update(() if node.op in _NEVER_SIZED else node.results)
+            found.sized.update(filter(None, node.outputs[: _SIZED_OUTPUTS.get(node.op)]))
     return found
 
 

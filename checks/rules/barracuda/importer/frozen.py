@@ -55,6 +55,21 @@ def _compares_with_one(node: Node) -> bool:
     return node.op in ("Equal", "Greater") and any(array is not None and (array == 1).any() for array in constants)
 
 
+def _understated_axes(expand: Node) -> list[int]:
+    """The shape check takes the target of an Expand for its result, also where it says 1 for "as it is"."""
+    target, shape = expand.input(1).constant, expand.input().shape
+    if target is None or len(target) > len(shape) or (target == 1).all():
+        return []
+    padded = [1] * (len(shape) - len(target)) + target.tolist()
+    return [axis for axis, size in enumerate(shape) if padded[axis] == 1 != size]
+
+
+def _expanded(node: Node) -> _Taint | None:
+    sizes = [node.input().shape[axis] for axis in _understated_axes(node)]
+    is_static = any(isinstance(size, int) for size in sizes)
+    return _Taint(_State.NARROWED if is_static else _State.UNDERSTATED, node, node.input(1)) if sizes else None
+
+
 class _Tracker:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.known = graph, folding(graph).known
@@ -86,7 +101,7 @@ class _Tracker:
         frozen = next((value for value in sizes if value in self.taints and not value.is_constant), None)
         if frozen is not None:
             return self._sized(node, frozen, tainted[0] if tainted else None)
-        if node.op == "Expand" and node.output not in self.known and (taint := self._expanded(node)):
+        if node.op == "Expand" and node.output not in self.known and (taint := _expanded(node)):
             return taint
         if not tainted:
             return None
@@ -94,18 +109,6 @@ class _Tracker:
             is_healed = node.results[0].is_constant and not _compares_with_one(node)
             return None if is_healed else min(tainted, key=lambda taint: taint.state is _State.NUMBER)
         return self._passed(node, data, tainted)
-
-    def _expanded(self, node: Node) -> _Taint | None:
-        """The shape check takes the target of an Expand for its result, also where it says 1 for "as it is"."""
-        target = node.input(1).constant
-        if target is None or len(target) > node.input().rank or (target == 1).all():
-            return None
-        padded = [1] * (node.input().rank - len(target)) + target.tolist()
-        missed = [size for size, stated in zip(node.input().shape, padded, strict=True) if stated == 1 != size]
-        if not missed:
-            return None
-        is_static = any(isinstance(size, int) for size in missed)
-        return _Taint(_State.NARROWED if is_static else _State.UNDERSTATED, node, node.input(1))
 
     def _sized(self, node: Node, size: Value, inherited: _Taint | None) -> _Taint | None:
         """A node whose size is frozen."""
@@ -154,6 +157,8 @@ class _Tracker:
 
     def _narrowed(self, node: Node, data: list[Value], taint: _Taint) -> _Taint | None:
         others = [value for value in data if value not in self.taints]
+        if node.op == "Concat" and _understated_axes(taint.origin) == [node.attribute("axis", 0) % node.output.rank]:
+            return taint
         if node.op == "Reshape" or (node.op == "Concat" and others):
             self._harm(taint, CANNOT_RESHAPE if node.op == "Reshape" else OFF_AXIS)
         elif node.op in ELEMENTWISE or node.op in ("Concat", "Transpose"):

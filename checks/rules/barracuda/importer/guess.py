@@ -5,12 +5,13 @@ TensorFlow's exports wrap each convolution in transposes. The importer deletes w
 """
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from ....graph import Graph, Node, Open, Value
 from ... import Runtime, per_runtime
-from .folding import folding, is_known, is_literal, per_graph
+from .folding import BROADCASTS, folding, is_known, is_literal, is_single, per_graph
 from .layer import Layer
 from .network import network
 from .sizes import misjudged_shapes
@@ -39,7 +40,7 @@ class Guess:
     """What is taken to be channels-last, with the switch that says so."""
     deleted: set[Layer] = field(default_factory=set)
     unreached: list[Value] = field(default_factory=list)
-    """Inputs without a mark, in a graph that has channels-last parts."""
+    """What needs a mark in a graph that has channels-last parts, and got none."""
     unsized: list[Layer] = field(default_factory=list)
     """Reshapes that were examined, although their input has no shape at import."""
 
@@ -61,8 +62,16 @@ def guess_layout(graph: Graph, runtime: Runtime) -> Guess:
     guess.channels_last = {value: causes[value] for value, mark in marks.items() if mark is Mark.LAST}
     if guess.channels_last or (causes and runtime.has("layout-guess-scans")):
         guess.deleted = {layer for layer in switches if marks.get(layer.output) in _SIDES}
-        guess.unreached = [value for value in graph.inputs if value not in marks]
+        guess.unreached = [value for value in _must_be_marked(graph) if value not in marks]
     return guess
+
+
+def _must_be_marked(graph: Graph) -> Iterator[Value]:
+    yield from graph.inputs
+    for layer in network(graph).layers:
+        lower = (value for value in layer.inputs if layer.kind in BROADCASTS and 0 < value.rank < layer.output.rank)
+        if any(not is_known(value) or not is_single(value) for value in lower):
+            yield layer.output
 
 
 def _reshapes_unsized_input(layer: Layer) -> bool:
@@ -142,7 +151,7 @@ def _spread(graph: Graph, switches: dict[Layer, Mark], runtime: Runtime) -> tupl
             if (Mark.FIRST if mark is Mark.ANCHORED else mark) is (before if is_downstream else after):
                 mark, upstream, downstream, cause = switch, before, after, layer.node
         marks[value], causes[value] = mark, cause
-        if (value, mark) in passed:
+        if value.is_input or (value, mark) in passed:  # an input does not pass its mark on to its other readers
             continue
         passed.add((value, mark))
         queue += [(source, upstream, False, cause) for source in (links[layer] if layer else ())]

@@ -138,7 +138,8 @@ class _Follower:
         if layer.kind in (*BROADCASTS, "Concat") and self.runtime.has("aligns-run-time-operands"):
             operands = layer.inputs
         elif layer.kind in _ALONG_ONE_AXIS and not self._spans_whole_rows(layer):
-            operands = layer.inputs[:1]
+            spans_the_rest = layer.kind == "Softmax" and self.runtime.has("softmax-spans-later-axes")
+            operands = [] if spans_the_rest else layer.inputs[:1]
         return next((self.misranked[value] for value in operands if value in self.misranked), None)
 
     def _spans_whole_rows(self, layer: Layer) -> bool:
@@ -207,7 +208,7 @@ class _Follower:
         match layer.kind:
             case "MatMul":
                 ranks = {value.rank for value in layer.inputs}
-                return ranks == {2} or (ranks == {4} and self.runtime.has("converts-channels-last-matmul"))
+                return ranks == {2} or (ranks == {4} and self.runtime.has("converts-channels-last-ranks"))
             case "Expand" | "Tile":
                 return rank == layer.output.rank == 4
             case "Transpose" | "Gather" if self.runtime.has("layout-guess-scans"):

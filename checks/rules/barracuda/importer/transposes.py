@@ -50,7 +50,7 @@ class _Step:
     is_output: bool = False
 
 
-@dataclass
+@dataclass(eq=False)
 class _Read:
     source: _Step | None
     layer: Layer
@@ -219,6 +219,9 @@ def _join_once(steps: list[_Step], joins: Joins, runtime: Runtime) -> list[_Step
         for read in step.reads:
             reads.setdefault(read.source, []).append(read)
     last, gone = steps[-1], set()
+    skips_outputs = runtime.has("transposes-joined-over-outputs")
+    # These reads are never told that their source has a new name.
+    stale = {read for step in steps if step is last or (step.is_output and skips_outputs) for read in step.reads}
     for first, second in pairs:
         if first in gone or not _passes_for_unshared(first, second, reads, last, runtime):
             continue
@@ -227,7 +230,7 @@ def _join_once(steps: list[_Step], joins: Joins, runtime: Runtime) -> list[_Step
             joins.mismatched.append((first if first.rank > 4 else second).layer.node)
         keeps_later_name = second.is_output and runtime.has("transposes-joined-up-to-outputs")
         lost = first if keeps_later_name else second
-        if lost.is_output or (last is not second and any(read.source is lost for read in last.reads)):
+        if lost.is_output or any(read in stale and read is not second.reads[0] for read in reads.get(lost, ())):
             joins.dangling.append(first.layer.node)
         for read in reads.get(second, ()):
             read.source = first
