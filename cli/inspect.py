@@ -29,9 +29,13 @@ from .terminal import complain, say
 class Request:
     path: Path
     targets: list[Target]
-    """None named means all releases, as a table."""
+    """Empty for all releases, as a table."""
     backend: str
     reading: PolicyOptions
+
+    @property
+    def source(self) -> list[str]:
+        return [str(self.path), *self.reading.as_words()]
 
 
 @click.command(
@@ -71,7 +75,7 @@ def inspect(
     if output_format == "json":
         options.print_json({"models": [_entry(request.path, result) for request, result in results]})
     elif output_format == "html":
-        print_page("inspect", models=[_page_entry(request.path, result) for request, result in results])
+        print_page("inspect", models=[_page_entry(request, result) for request, result in results])
     else:
         _print(results)
     if any(isinstance(result, InputError) for _, result in results):
@@ -95,11 +99,12 @@ def _entry(path: Path, result: Inspection | InputError) -> dict[str, object]:
     return {"path": str(path), "error": None, **result.as_json()}
 
 
-def _page_entry(path: Path, result: Inspection | InputError) -> dict[str, object]:
+def _page_entry(request: Request, result: Inspection | InputError) -> dict[str, object]:
+    entry = _entry(request.path, result)
     if isinstance(result, InputError):
-        return _entry(path, result)
-    merged = {"stretches": stretches(result.targets), "causes": causes(path, result.targets)}
-    return {**_entry(path, result), **merged, "support": operator_support(result)}
+        return entry
+    merged = {"stretches": stretches(result.targets), "causes": causes(request.source, result.targets)}
+    return {**entry, **merged, "support": operator_support(result)}
 
 
 def _verdicts(results: list[tuple[Request, Inspection | InputError]]) -> list[Verdict]:
@@ -115,7 +120,7 @@ def _print(results: list[tuple[Request, Inspection | InputError]]) -> None:
         if isinstance(result, InputError):
             complain(f"{request.path}: {result}")
         else:
-            print_inspection(request.path, result, as_table=not request.targets)
+            print_inspection(request.source, result, as_table=not request.targets)
     if len(results) > 1 and (tally := Counter[str](_verdicts(results))):
         tally["unreadable"] = sum(isinstance(result, InputError) for _, result in results)
         say()

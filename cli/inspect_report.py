@@ -1,7 +1,6 @@
 """The terminal report of `inspect`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from ..checks.text import bracketed, counted
 from .inspection import Inspection, Judgement, Port
@@ -10,8 +9,8 @@ from .release_table import causes, fix_command, operator_support, spans, stretch
 from .terminal import file_size, say, say_finding, say_rows
 
 
-def print_inspection(path: Path, inspection: Inspection, *, as_table: bool) -> None:
-    say(label=str(path), style="bold")
+def print_inspection(source: Sequence[str], inspection: Inspection, *, as_table: bool) -> None:
+    say(label=source[0], style="bold")
     nodes = counted(sum(inspection.operators.values()), "node")
     made_by = inspection.producer or "unknown producer"
     say(f"{made_by}, opset {inspection.opset}, {nodes}, {file_size(inspection.size)}", label="  ")
@@ -20,10 +19,10 @@ def print_inspection(path: Path, inspection: Inspection, *, as_table: bool) -> N
     _print_ports(inspection)
     _print_operators(inspection)
     if as_table:
-        _print_table(path, inspection.targets)
+        _print_table(source, inspection.targets)
     else:
         for judgement in inspection.targets:
-            _print_judgement(path, judgement)
+            _print_judgement(source, judgement)
 
 
 def _print_ports(inspection: Inspection) -> None:
@@ -56,11 +55,11 @@ def _print_operators(inspection: Inspection) -> None:
         say(operators, label=f"  {support}: ", hang=4)
 
 
-def _print_judgement(path: Path, judgement: Judgement) -> None:
+def _print_judgement(source: Sequence[str], judgement: Judgement) -> None:
     target = judgement.target
     for finding in judgement.findings:
         say()
-        say_finding(finding, fix=fix_command(path, target))
+        say_finding(finding, fix=fix_command(source, target))
     on_runtime = f" (runtime {target.release.name})" if target.agents else ""
     blockers = judgement.blockers
     fixable = sum(finding.fixable for finding in blockers)
@@ -71,8 +70,8 @@ def _print_judgement(path: Path, judgement: Judgement) -> None:
     say(f"on {target.name}{on_runtime}: {summary}", label=f"{judgement.verdict} ", style=judgement.verdict, hang=2)
 
 
-def _print_table(path: Path, judgements: Sequence[Judgement]) -> None:
-    for cause in causes(path, judgements):
+def _print_table(source: Sequence[str], judgements: Sequence[Judgement]) -> None:
+    for cause in causes(source, judgements):
         say()
         say_finding(cause.finding, fix=cause.fix, releases=cause.releases)
     say()

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from ..checks.findings import Finding, Severity, Verdict
 from ..checks.releases import Target, span_names
@@ -40,7 +39,7 @@ def stretches(judgements: Sequence[Judgement]) -> list[Stretch]:
     ]
 
 
-def causes(path: Path, judgements: Sequence[Judgement]) -> list[Cause]:
+def causes(source: Sequence[str], judgements: Sequence[Judgement]) -> list[Cause]:
     found: dict[tuple[str, str], tuple[Finding, list[Target]]] = {}
     for judgement in judgements:
         for finding in judgement.findings:
@@ -48,7 +47,7 @@ def causes(path: Path, judgements: Sequence[Judgement]) -> list[Cause]:
             severity = min(worst.severity, finding.severity, key=list(Severity).index)
             found[finding.rule, finding.message] = replace(finding, severity=severity), [*targets, judgement.target]
     return [
-        Cause(finding, spans(targets, judgements), fix_command(path, targets[-1]))
+        Cause(finding, spans(targets, judgements), fix_command(source, targets[-1]))
         for finding, targets in sorted(found.values(), key=lambda pair: list(Severity).index(pair[0].severity))
         if finding.rule != "release-not-measured"
     ]
@@ -71,6 +70,7 @@ def spans(some: Sequence[Target], judgements: Sequence[Judgement]) -> str:
     return "every release" if len(some) == len(judgements) > 3 else ", ".join(span_names(some))
 
 
-def fix_command(path: Path, target: Target) -> str:
+def fix_command(source: Sequence[str], target: Target) -> str:
+    """`source` is the path, and the options that it is read with."""
     backend = [] if target.backend == "cpu" else ["--backend", target.backend]
-    return command_line("mlcheck", "convert", str(path), "--target", target.name, *backend)
+    return command_line("mlcheck", "convert", *source, "--target", target.name, *backend)

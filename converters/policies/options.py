@@ -34,12 +34,25 @@ class PolicyOptions:
     sensors: str | None = None
     branches: str | None = None
 
+    def as_words(self) -> list[str]:
+        """The same options on a command line."""
+        words = []
+        for option in fields(self):
+            flag, given = _flag(option.name), getattr(self, option.name)
+            if isinstance(given, Mapping):
+                given = tuple(f"{key}={_joined(entry)}" for key, entry in given.items())
+            if given is True:
+                words.append(flag)
+            elif given:
+                words += [f"{flag}={entry}" for entry in (given if isinstance(given, tuple) else [given])]
+        return words
+
     def allow_only(self, *applicable: str, source: str) -> None:
         """Refuse an option that would have no effect: whoever gave it expects another policy than they would get."""
         for option in fields(self):
             if option.name in _ALWAYS_APPLY or not getattr(self, option.name):
                 continue
-            flag = f"--{option.name.replace('_', '-')}"
+            flag = _flag(option.name)
             if option.name not in applicable:
                 raise InputError(f"{flag} does not apply to {source}")
             if option.name in _NEED_ML_AGENTS and not self.ml_agents:
@@ -63,3 +76,11 @@ def whole_numbers(text: str, flag: str) -> tuple[int, ...]:
     if not all(part.isdecimal() and len(part) < 10 and int(part) > 0 for part in parts):
         raise InputError(f"{flag} takes sizes such as 3,2, not '{text}'")
     return tuple(map(int, parts))
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _joined(entry: str | Sequence[int | str]) -> str:
+    return entry if isinstance(entry, str) else ",".join(map(str, entry))

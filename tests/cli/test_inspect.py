@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 
 import numpy as np
@@ -151,3 +152,14 @@ def test_names_from_a_model_stay_text(tmp_path):
     assert "\x1b" not in text + page
     assert "<script" not in page
     assert "&lt;script&gt;" in page
+
+
+def test_the_fix_repeats_the_options_that_the_model_was_read_with(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(BUNDLED, "my policy.onnx")
+    options = ["--ml-agents", "--action", "continuous", "--action-scaling", "none", "--target", "ml-agents-3.0.0"]
+
+    fix = mlcheck("inspect", "my policy.onnx", *options).stdout.partition("fix: mlcheck ")[2].splitlines()[0]
+
+    assert mlcheck(*shlex.split(fix)).exit_code == 0
+    assert verdicts("my policy.ml-agents-3.0.0.onnx", "-t", "ml-agents-3.0.0") == {"ml-agents-3.0.0": "ok"}

@@ -109,10 +109,15 @@ def test_only_a_tie_within_rounding_excuses_another_choice(gap, matches):
     assert verify(chooser([1, 1 + gap]), chooser([1 + gap, 1])).matches is matches
 
 
-@pytest.mark.parametrize("opset", [9, 13, 22])
+@pytest.mark.parametrize("opset", [9, 13, 21])
 def test_a_sampled_action_matches_itself_and_not_a_slightly_changed_policy(opset):
     assert verify(sampler(opset), sampler(opset)).matches
     assert "distribution" in verify(sampler(opset), scaled(sampler(opset), "w", 1.005)).reason
+
+
+def test_a_random_operator_that_onnxruntime_lacks_is_no_reference():
+    with pytest.raises(InputError, match="cannot load the original"):
+        verify(sampler(22), sampler(22))
 
 
 def test_indices_are_valid_and_count_from_both_ends():

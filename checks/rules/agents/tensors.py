@@ -109,7 +109,8 @@ def action_missing(model: AgentModel, runtime: Runtime) -> Iterator[Hit]:
     Name the outputs as ML-Agents' trainer does; `mlcheck convert --ml-agents` does that for a plain policy.
     """
     if model.has_legacy_actions or not runtime.has("agent-hybrid-actions"):
-        if LEGACY_ACTION not in model.outputs:
+        is_loaded = model.format_version != 3 or runtime.has("agent-format-3")
+        if LEGACY_ACTION not in model.outputs and is_loaded:
             yield Hit("the model has no action output that this package reads")
         return
     for kind in only_deterministic(model):
