@@ -135,14 +135,16 @@ def _is_plain_expand(node: Node, is_folded: bool) -> bool:
 def where_shaped_by_condition(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """The result of Where takes its rank from the condition, and in older releases its whole shape.
 
-    A mask that is smaller than the values cuts them off.
+    A mask that is smaller than the values cuts them off. Newer releases repeat it, unless both values have the
+    full shape: they then read past its end.
 
     Broadcast the condition first, by adding zeros to what it is computed from.
     """
     condition = node.input()
     if condition.shape == node.output.shape:
         return
-    if condition.rank < node.output.rank or not runtime.has("where-broadcasts-condition"):
+    values_are_full = node.input(1).shape == node.input(2).shape == node.output.shape
+    if condition.rank < node.output.rank or values_are_full or not runtime.has("where-broadcasts-condition"):
         yield Hit("Where does not broadcast its condition", node, condition)
 
 
