@@ -160,6 +160,7 @@ CASES = {
         (NEWEST, graph(ROWS, "f = Floor(x); i = Cast<to=7>(f); y = Div(i, two)", output="int64", two=2)),
     ],
     "widen-condition": [
+        (NEWEST, graph(f"{ROWS}, bool[b, 1] keep", "n = Neg(x); y = Where(keep, x, n)")),
         (MIDDLE, graph(f"{ROWS}, bool[b, 1] keep", "y = Where(keep, x, low)", low=np.float32(-np.inf))),
     ],
     "write-out-batch-norm": [
