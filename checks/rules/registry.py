@@ -142,3 +142,9 @@ def _collect(check: Callable[..., Iterable[Hit]], subject: Node | Graph, runtime
         yield from check(subject, runtime)
     except Unknown as unknown:
         yield Undecided(str(unknown), subject if isinstance(subject, Node) else None)
+    except (IndexError, TypeError, ValueError):
+        # Rules may rely on ONNX's own constraints, such as an axis being in range. Anywhere else this is a bug.
+        graph = subject if isinstance(subject, Graph) else next(iter(subject.results + subject.operands)).graph
+        if not any(trace.failures for trace in graph.traces):
+            raise
+        yield Undecided("the graph is not valid ONNX", subject if isinstance(subject, Node) else None)
