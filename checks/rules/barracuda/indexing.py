@@ -1,11 +1,11 @@
-"""Nodes that pick, repeat or rearrange elements."""
+"""Nodes that pick elements by position."""
 
 import math
 from collections.abc import Iterator
 
 from ...graph import Node, Value
 from .. import Effect, Hit, Runtime
-from .declare import ASSERTION, OFF_AXIS, used_node_rule
+from .declare import ASSERTION, used_node_rule
 from .importer.folding import is_known, is_literal
 from .importer.guess import guess_layout
 from .importer.noted import misnoted_ranks
@@ -41,9 +41,8 @@ def gather_indices_flattened(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("Gather misjudges whether its index is a scalar, and drops or keeps an axis wrongly", node, indices)
     if indices.rank < 2 or is_known(node.output) or _is_flattened_column(node, indices):
         return
-    if node.output in guess_layout(node.output.graph, runtime).channels_last and runtime.has(
-        "converts-channels-last-ranks"
-    ):
+    is_channels_last = node.output in guess_layout(node.output.graph, runtime).channels_last
+    if is_channels_last and runtime.has("converts-channels-last-ranks"):
         return
     is_lookup = data.rank <= 2 and indices.rank == 2 and node.attribute("axis", 0) == 0 and not is_literal(indices)
     if not is_lookup or not runtime.has("gather-restores-index-axes"):
@@ -93,85 +92,6 @@ def _slice_length(start: int, end: int, step: int, length: int, runtime: Runtime
     return max(math.floor(exact) if runtime.has("slice-truncates-length") else math.ceil(exact), 1)
 
 
-@used_node_rule("expand-misapplied", "Expand", effect=Effect.WRONG_OUTPUT, says=[ASSERTION, OFF_AXIS])
-def expand_misapplied(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """Expand repeats along the wrong axes, or not at all.
-
-    Where it raises the rank it only adds the axes. Older releases swap the last two sizes of a rank-3 shape, and
-    the oldest gets little right but rank 4.
-
-    Reshape to the full rank, then add zeros of the wanted shape.
-    """
-    if not is_known(node.input(1)):
-        return
-    source, target = node.input(), node.input(1).as_dims
-    is_folded = is_known(node.output) and not node.output.is_output
-    if not runtime.has("expand-broadcasts"):
-        if not _is_plain_expand(node, is_folded):
-            yield Hit("Expand needs a static input, and a computed shape that lists every size of its result", node)
-    elif len(target) - max(source.rank, 1) > 1:
-        yield Hit("Expand cannot add two axes at once", node, effect=Effect.IMPORT_ERROR)
-    elif is_folded:
-        return
-    elif len(target) > source.rank:
-        if node.output.shape != (1,) * (len(target) - source.rank) + source.shape:
-            yield Hit("an Expand that raises the rank repeats nothing", node)
-    elif source.rank == 3 and target[-1:] != (1,) and runtime.has("expand-swaps-rank-3"):
-        yield Hit("Expand to a shape of rank 3 mixes up the last two axes", node)
-    elif source.rank - len(target) > 1 and set(target) != {1}:
-        yield Hit("Expand lines up a much shorter shape with the wrong axes", node)
-
-
-def _is_plain_expand(node: Node, is_folded: bool) -> bool:
-    """What a release can do that takes the target for the whole shape of the result."""
-    source, target = node.input(), node.input(1).as_dims
-    if is_literal(node.input(1)):
-        return is_folded and source.rank == len(target)
-    is_static = all(isinstance(size, int) for size in source.shape)
-    return is_static and source.rank == len(target) != 3 and target == node.output.shape
-
-
-@used_node_rule("where-shaped-by-condition", "Where", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
-def where_shaped_by_condition(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """The result of Where takes its rank from the condition, and in older releases its whole shape.
-
-    A mask that is smaller than the values cuts them off. Newer releases repeat it, unless both values have the
-    full shape: they then read past its end.
-
-    Broadcast the condition first, by adding zeros to what it is computed from.
-    """
-    condition = node.input()
-    if condition.shape == node.output.shape:
-        return
-    values_are_full = node.input(1).shape == node.input(2).shape == node.output.shape
-    if condition.rank < node.output.rank or values_are_full or not runtime.has("where-broadcasts-condition"):
-        yield Hit("Where does not broadcast its condition", node, condition)
-
-
-@used_node_rule("transpose-perm-missing", "Transpose", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
-def transpose_perm_missing(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """A Transpose without `perm` does nothing.
-
-    In ONNX it reverses the axes.
-
-    State the permutation.
-    """
-    if "perm" not in node.attributes and not is_literal(node.input()) and node.input().rank > 1:
-        yield Hit("Transpose has no 'perm' attribute", node)
-
-
-@used_node_rule("flatten-axis-ignored", "Flatten", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
-def flatten_axis_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """Flatten always keeps axis 0 and merges the rest.
-
-    Any other `axis` is ignored.
-
-    Use Reshape.
-    """
-    if node.attribute("axis", 1) != 1 and node.input().shape[:1] != node.output.shape[:1]:
-        yield Hit("Flatten ignores its axis", node)
-
-
 @used_node_rule("onehot-form-unsupported", "OneHot", effect=Effect.WRONG_OUTPUT)
 def onehot_form_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """OneHot always adds the last axis, and writes whole numbers.
@@ -202,28 +122,3 @@ def _is_flattened_column(node: Node, indices: Value) -> bool:
     results = [node.output, *(reader.output for reader in node.output.readers if reader.op == "Cast")]
     users = {reader.op for value in results for reader in value.readers}
     return users <= {"Cast", "Flatten", "Reshape"} and not any(value.is_output for value in results)
-
-
-@used_node_rule("tile-axes-swapped", "Tile", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
-def tile_axes_swapped(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """Tile repeats the last axis of a rank-3 tensor into a new one.
-
-    This release converts the repeats as if the tensor had rank 4.
-
-    Use Concat, or add zeros of the wanted shape.
-    """
-    rank = node.input().rank
-    if not is_known(node.output) and (rank > 4 or (rank == 3 and node.input().dim(2) != node.output.dim(2))):
-        yield Hit(f"Tile repeats a tensor of rank {rank} along the wrong axes", node)
-
-
-@used_node_rule("flatten-above-rank-4", "Flatten", effect=Effect.RUN_ERROR, says=["4D Permutation"])
-def flatten_above_rank_4(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """Flatten puts its input into ONNX's order as if that had rank 4.
-
-    After a 3-D convolution it throws, or gives the features in the wrong order.
-
-    Use Reshape with -1 for the batch.
-    """
-    if any(size != 1 for size in node.input().shape[2:-2]):
-        yield Hit("Flatten does not work above rank 4", node)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...graph import Node, Value
+from ...graph import Node, Unknown, Value
 from .. import Effect, Hit, Runtime
 from ..common.sampling_grid import nearest_rows, source_positions
 from .declare import ASSERTION, used_node_rule
@@ -31,6 +31,8 @@ def pad_images_only(node: Node, runtime: Runtime) -> Iterator[Hit]:
             yield Hit("Pad ignores pads that are given as an input", node)
     elif rank not in (4, 5) or (rank == 5 and mode != "constant"):
         yield Hit(f"Pad does not work on rank {rank}", node, effect=Effect.RUN_ERROR)
+    elif len(pads) != 2 * rank:
+        raise Unknown(f"the pads of '{node.name}' do not fit its input")
     elif pads[0] or pads[rank]:
         yield Hit("Pad ignores the batch axis", node)
     elif (pads[1] or pads[rank + 1]) and not runtime.has("pads-any-axis"):

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ...graph import RANDOM_OPS, Graph, Node, Shape, Value
+from ...graph import RANDOM_OPS, Graph, Node, Shape
 from .. import Effect, Hit, Runtime, graph_rule
 from .declare import ASSERTION, CANNOT_RESHAPE, NOT_IN_DICTIONARY, OFF_AXIS, used_node_rule
-from .importer.folding import ACTIVATIONS, BROADCASTS, is_known, is_literal, sizing_inputs, used_nodes
+from .importer.folding import ACTIVATIONS, is_known, is_literal, sizing_inputs, used_nodes
 from .importer.frozen import frozen_sizes
-from .importer.sizes import misjudged_shapes
+from .importer.sizes import is_broadcast_away, misjudged_shapes
 
 
 @graph_rule("batch-frozen-in-shape", effect=Effect.RUN_ERROR, says=[CANNOT_RESHAPE, OFF_AXIS, ASSERTION])
@@ -165,19 +165,11 @@ def _reads_wrong_size(shape: Node, believed: Shape) -> bool:
     for reader in shape.output.readers:
         picked = reader.input(1).constant if reader.op == "Gather" else None
         axes = range(len(actual)) if picked is None else picked.ravel() % len(actual)
-        if reader.op in ("ConstantOfShape", "Expand") and _is_only_broadcast(reader.output):
+        if reader.op in ("ConstantOfShape", "Expand") and is_broadcast_away(reader.output):
             axes = [axis for axis in axes if believed[axis] != 1]
         if any(believed[axis] != actual[axis] for axis in axes):
             return True
     return False
-
-
-def _is_only_broadcast(value: Value) -> bool:
-    """Whether a size of 1 would do, since each reader has another operand of the full shape."""
-    return not value.is_output and all(
-        reader.op in BROADCASTS and any(other is not value and other.shape == value.shape for other in reader.operands)
-        for reader in value.readers
-    )
 
 
 def _starts_beyond(node: Node, believed: Shape, runtime: Runtime) -> bool:

@@ -27,6 +27,7 @@ _VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 @model_rewrite(
     "rank-too-high",
     "transposes-of-mixed-rank",
+    "reshape-zero-misread",
     "broadcast-misaligned",
     "matmul-operand-shapes",
     "reduce-drops-wrong-axes",

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from ....graph import Dim, Graph, Node, Shape, Value
-from .folding import ACTIVATIONS, BROADCASTS, COPIES, is_known, is_literal, per_graph
+from .folding import ACTIVATIONS, BROADCASTS, COPIES, ELEMENTWISE, is_known, is_literal, per_graph
 
 _KEEP_SHAPE = frozenset({*ACTIVATIONS, *COPIES, "BatchNormalization", "LogSoftmax", "PRelu", "Softmax", "Where"})
+_FOLLOWED_VALUES = 16
 
 
 @dataclass(frozen=True)
@@ -73,3 +74,18 @@ def _squeezed(node: Node, sizes: list[Dim]) -> Shape:
 def _largest(sizes: tuple[Dim, ...]) -> Dim:
     """An open size counts as a little more than 1."""
     return max(sizes, key=lambda size: size if isinstance(size, int) else 1.5)
+
+
+def is_broadcast_away(value: Value) -> bool:
+    """Whether sizes of 1 would do, since each elementwise path from `value` meets an operand of the full shape."""
+    reached = [value]
+    for current in reached:
+        if current.is_output or len(reached) > _FOLLOWED_VALUES:
+            return False
+        for reader in current.readers:
+            if reader.op not in ELEMENTWISE:
+                return False
+            others = (other for other in reader.operands if not is_known(other) and other not in reached)
+            if not any(other.shape == reader.output.shape for other in others):
+                reached.append(reader.output)
+    return True

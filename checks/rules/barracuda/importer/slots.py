@@ -52,6 +52,11 @@ def slots_for(rank: int, channels_last: bool = False) -> str:
     return (_CHANNELS_LAST if channels_last else _CHANNELS_FIRST)[rank]
 
 
+def onnx_order_slots(rank: int) -> str:
+    """The slot of each axis while a tensor is in ONNX's order, as it is for a Reshape."""
+    return "NHWC"[:rank] if rank <= 4 else slots_for(rank, channels_last=True)
+
+
 def placed(shape: Shape, slots: Sequence[str]) -> Placement:
     return tuple("" if size == 1 else slot for size, slot in zip(shape, slots, strict=True))
 

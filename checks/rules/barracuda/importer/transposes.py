@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from ....graph import Graph, Node, Value
+from ....graph import Graph, Node, Unknown, Value
 from ... import Runtime, per_runtime
 from .folding import BROADCASTS, is_known, is_single, per_graph
 from .guess import guess_layout
@@ -63,7 +63,10 @@ def main_permutation(layer: Layer, channels_last: bool, runtime: Runtime) -> Per
     match layer.kind:
         case "Transpose":
             slots = slots_for(layer.output.rank, channels_last)
-            return moving([slots[axis] for axis in node.attribute("perm", range(len(slots)))], slots)
+            order = node.attribute("perm", range(len(slots)))
+            if sorted(order) != list(range(len(slots))):
+                raise Unknown(f"the perm of '{node.name}' does not fit its input")
+            return moving([slots[axis] for axis in order], slots)
         case "Squeeze" | "Unsqueeze":
             return squeezing(layer.kind, node.input().rank, node.ints("axes", 1) or (), channels_last, runtime)
         case "Gather" if node.input(1).rank == 0:
