@@ -66,6 +66,8 @@ OPTIMISER = [
     Case("duplicate-outputs", V210, "y = Tanh(x) z = Tanh(x) u = Tanh(x)", ("y, z, u", "y"), V21, outputs="y, z, u"),
     Case("duplicate-outputs", V210, "a = ArgMax(x) y = Identity(a) z = Identity(a)", ("y, z", "y, a"), V21,
          outputs="y, z"),
+    Case("output-alias-loses-shape", V24, "t = Tanh(x) u = Identity(t) y = Gemm(t, w, c)", ("(t, w", "(x, w"),
+         outputs="y, t, u"),
     Case("duplicate-split", V12, "a, b = Split<axis=1>(x) d, e = Split<axis=1>(x) y = Add(a, e)", ("a, e", "a, b"),
          V13),
     Case("einsum-undoes-optimiser", V12, 'g = Gemm(x, w, c) t = Abs(g) y = Einsum<equation="bi,io->bo">(t, w2)',

@@ -205,3 +205,14 @@ def batch_norm_one_channel(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
     Write the normalisation as Mul and Add.
     """
     return mishaps("batch-norm-one-channel", graph, runtime)
+
+
+@graph_rule("output-alias-loses-shape", effect=Effect.IMPORT_ERROR, says=["Object reference not set to an instance"])
+def output_alias_loses_shape(graph: Graph, runtime: Runtime) -> Iterable[Hit]:
+    """Two outputs are the same tensor, and a Reshape or a linear layer touches it.
+
+    When it removes the Identity between them, the optimiser forgets the tensor's shape. A later pass asks for it.
+
+    Drop one of the outputs, or publish `Max(t, t)` in place of the Identity.
+    """
+    return mishaps("output-alias-loses-shape", graph, runtime)

@@ -59,7 +59,7 @@ def constant_factor_last(node: Node, site: Site) -> Replacement:
     return site.copy(node, node.inputs[::-1])
 
 
-@rewrite("duplicate-outputs")
+@rewrite("duplicate-outputs", "output-alias-loses-shape")
 def distinguish_output(node: Node, site: Site) -> Replacement:
     """Pass one of two equal outputs through Max(t, t), so that they stay two tensors.
 

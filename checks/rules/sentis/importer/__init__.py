@@ -5,6 +5,7 @@ The passes follow the optimiser's order, on shapes and single numbers only. They
 
 from ....graph import Graph, Node, Value
 from ... import Hit, Runtime, per_runtime
+from .aliases import judge_aliases, output_aliases
 from .beliefs import beliefs
 from .dense import fuse_dense
 from .duplicates import find_duplicates
@@ -59,6 +60,7 @@ def _optimised(graph: Graph, runtime: Runtime) -> Model:
         contract_patterns(model)
     model.drop_identities()
     model.drop_unused()
+    aliases = output_aliases(model) if is_rebuilt else {}
     simplify(model)
     if is_rebuilt:
         contract_scalar_steps(model)
@@ -67,6 +69,7 @@ def _optimised(graph: Graph, runtime: Runtime) -> Model:
     if not is_rebuilt and not contracts_last:
         contract_patterns(model)
         contract_scalar_steps(model)
+    judge_aliases(model, aliases)
     fuse_dense(model)
     model.drop_unused()
     if is_rebuilt:
