@@ -132,7 +132,8 @@ def constant_rank_lost(node: Node, runtime: Runtime) -> Iterator[Hit]:
     if not is_known(node.output) or not _read_at_run_time(node):
         return
     sizes = [size if isinstance(size, int) else 1 for size in node.output.shape]
-    if set(sizes) <= {1}:
+    is_joined_fill = node.op == "ConstantOfShape" and any(reader.op == "Concat" for reader in node.output.readers)
+    if set(sizes) <= {1} and not is_joined_fill:
         return
     if node.op != "ConstantOfShape":
         is_lost = 1 in sizes and not node.output.is_output and not _survives_counted_rank(node.output, sizes, runtime)
@@ -163,6 +164,8 @@ def _survives_without_rank(fill: Value) -> bool:
     batch, height, width, _ = sizes = (*fill.static_shape, 1, 1, 1, 1)[:4]
     estimate = sum(size > 1 for size in sizes) + (batch == 1) + (height == 1 and width > 1)
     if (estimate == 3) != (fill.rank == 3) and set(sizes[2:]) != {1}:
+        return False
+    if any(reader.op == "Concat" and reader.inputs[0] is fill for reader in fill.readers):
         return False
     return all(reader.op in (*BROADCASTS, "Concat") and reader.output.rank == fill.rank for reader in fill.readers)
 

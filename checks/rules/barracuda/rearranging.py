@@ -64,16 +64,24 @@ def where_shaped_by_condition(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """The result of Where takes its rank from the condition, and in older releases its whole shape.
 
     A mask that is smaller than the values cuts them off. Newer releases repeat it, unless both values have the
-    full shape: they then read past its end.
+    full shape: they then cycle through it, which is right only along the outermost axes.
 
     Broadcast the condition first, by adding zeros to what it is computed from.
     """
     condition = node.input()
     if condition.shape == node.output.shape:
         return
-    values_are_full = node.input(1).shape == node.input(2).shape == node.output.shape
-    if condition.rank < node.output.rank or values_are_full or not runtime.has("where-broadcasts-condition"):
+    if condition.rank < node.output.rank or not runtime.has("where-broadcasts-condition") or _cycles_wrongly(node):
         yield Hit("Where does not broadcast its condition", node, condition)
+
+
+def _cycles_wrongly(where: Node) -> bool:
+    mask, shape = where.input().shape, where.output.shape
+    if not where.input(1).shape == where.input(2).shape == shape:
+        return False
+    in_memory = [0, *range(2, len(shape)), 1][: len(shape)]
+    is_repeated = [mask[axis] == 1 for axis in in_memory if shape[axis] != 1]
+    return is_repeated != sorted(is_repeated, reverse=True)
 
 
 @used_node_rule("transpose-perm-missing", "Transpose", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])
