@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -38,6 +39,8 @@ def _results(
 
     CONSTS.sleep_unit = 0.01  # how long the pool takes to notice that it can stop
     pool = ProcessPool(min(jobs or _cores(), len(items)), initializer=_start_worker)
+    if threading.current_thread() is threading.main_thread():
+        _leave_on_sigterm()
     try:
         for future in [pool.schedule(work, [item], timeout=seconds) for item in items]:
             try:
@@ -70,9 +73,13 @@ def _guarded(work: Callable[[Item], Result], item: Item) -> Result | InputError:
         )
 
 
+def _leave_on_sigterm() -> None:
+    """Leaving by an exception stops the workers, and lets a write that is under way remove its partial file."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+
 def _start_worker() -> None:
-    # Leaving by an exception lets a write that is under way remove its partial file.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    _leave_on_sigterm()
     # A graph is many small objects that live until the file is done: looking for garbage among them is wasted time.
     gc.set_threshold(500_000)
     # Graph work is single-threaded, and numpy's idle BLAS threads spin for a while after they start.

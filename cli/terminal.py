@@ -80,8 +80,10 @@ def say_finding(finding: Finding, *, fix: str | None = None, releases: str | Non
     if releases:
         say(releases, label="  on: ")
     if finding.effect.description:
-        quoted = f' ("{finding.unity_message}")' if finding.unity_message else ""
-        say(finding.effect.description + quoted, label="  in Unity: ")
+        say(finding.effect.description, label="  in Unity: ")
+    if finding.unity_message:
+        # On one line, so that searching a log for Unity's message finds it.
+        say(f'"{finding.unity_message}"', label="  Unity says: ", wrap=False)
     if finding.fixable and fix:
         say(fix, label="  fix: ", wrap=False)
     elif finding.advice and finding.severity != "note":

@@ -118,11 +118,11 @@ class _Round:
             except (Declined, Unknown) as refusal:
                 self._note(hit, refusal)
                 continue
-            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-                # Rewrites are written for valid nodes. On one of those, this is a bug.
-                if (failure := self.graph.traces[0].failures.get(node)) is None:
-                    raise
-                self._note(hit, Declined(f"ONNX does not accept this {node.op}: {failure}"))
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+                # Rewrites are written for valid nodes. The verdict on the others must still be given.
+                failure = self.graph.traces[0].failures.get(node)
+                invalid = f"ONNX does not accept this {node.op}: {failure}"
+                self._note(hit, Declined(invalid if failure else f"{rewrite.id} cannot take this node: {error!r}"))
                 continue
             if rewrite.lossy and not self.job.allow_lossy:
                 self.reasons[hit] = NEEDS_LOSSY

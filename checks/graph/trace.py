@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ _FIRST_SHAPING_INPUT = {
     "MaxUnpool": 2,
 }
 _SHAPING_ELEMENTS = 4_096
+# ONNX's reference code for these loops in Python, over the output and over a window of the input.
+_ELEMENT_BY_ELEMENT = re.compile("(?<!Global)(Max|Average|Lp)Pool|ConvTranspose|DeformConv|GridSample|LRN|Resize|Roi")
 
 
 @dataclass(slots=True)
@@ -65,6 +68,7 @@ class Trace:
         self.failures: dict[Node, str] = {}
         """Nodes whose inputs do not fit them at these sizes, with ONNX's reason."""
         self._frozen = frozen or {}
+        self._allowance = limits.FOLDED_ELEMENTS
         self._arrays: dict[Value, np.ndarray | None] = dict(self._frozen)
         for value in graph.values.values():
             if value.producer is None:
@@ -205,6 +209,7 @@ class Trace:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             tensor = onnx.TensorProto.FromString(tensor.SerializeToString())
             embed_tensor(tensor, self.graph.folder)
+        self._allowance += 4 * math.prod(tensor.dims)
         try:
             return numpy_helper.to_array(tensor)
         except ValueError:
@@ -216,12 +221,22 @@ class Trace:
             return np.array(min(sample.elements, 2**63 - 1), np.int64)
         return np.array(sample.shape, np.int64)[node.attribute("start") : node.attribute("end")]
 
+    def _can_afford(self, node: Node) -> bool:
+        """All that is computed may be a few times as large as what the file stores, plus a fixed allowance."""
+        made = sum(self.samples[value].elements for value in node.results if value in self.samples)
+        read = sum(self.samples[value].elements for value in node.operands)
+        if made > min(self._allowance, limits.FOLDED_ELEMENTS):
+            return False
+        if _ELEMENT_BY_ELEMENT.search(node.op) and made * read > limits.FOLDED_ELEMENTS:
+            return False
+        self._allowance -= made
+        return True
+
     def _evaluate(self, node: Node) -> list[np.ndarray | None] | None:
         if node.op == "Constant" and isinstance(node.attribute("value"), onnx.TensorProto):
             return [self._stored(node.attribute("value"))] * len(node.results)
         feed = {value.name: self._arrays[value] for value in (*node.operands, *node.captured)}
-        sizes = [self.samples[value].elements for value in node.results if value in self.samples]
-        if any(array is None for array in feed.values()) or max(sizes, default=0) > limits.FOLDED_ELEMENTS:
+        if any(array is None for array in feed.values()) or not self._can_afford(node):
             return None
         from .evaluate import evaluate
 

@@ -2,7 +2,10 @@ import errno
 import json
 import os
 import random
+import subprocess
+import sys
 
+import numpy as np
 import onnx
 import pytest
 from mlcheck.checks import limits
@@ -107,15 +110,24 @@ def test_subgraphs_nested_too_deeply_are_refused(tmp_path):
     assert_refused(saved(model(f"(float[1] x, bool c) => (float[1] y) {{ {body} }}"), tmp_path / "m.onnx"), "nested")
 
 
-def test_a_huge_constant_is_not_computed(tmp_path):
-    text = """(float[1] x) => (float[1] y) {
-        size = Constant<value=int64[2] {40000, 40000}>()
-        huge = ConstantOfShape(size)
-        sum = ReduceSum<keepdims=0>(huge)
-        y = Pow(x, sum)
-    }"""
+DOUBLINGS = " ".join(f"c{step + 1} = Concat<axis=0>(c{step}, c{step})" for step in range(60))
+COSTLY = {
+    "huge": "c = ConstantOfShape(size) c60 = Tile(c, size)",
+    "doubled": f"c0 = ConstantOfShape(size) {DOUBLINGS}",
+    "slow": "c = ConstantOfShape(size) c60 = MaxPool<kernel_shape=[300, 300]>(c)",
+}
 
-    assert mlcheck("inspect", saved(model(text), tmp_path / "m.onnx")).exit_code == 0
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the caps on memory and CPU time need Linux")
+@pytest.mark.parametrize("body", COSTLY.values(), ids=COSTLY)
+def test_a_costly_constant_is_not_computed(body, tmp_path):
+    text = f"(float[1] x) => (float[1] y) {{ {body} sum = ReduceSum<keepdims=0>(c60) y = Pow(x, sum) }}"
+    path = saved(model(text, size=np.array([1, 1, 2000, 2000])), tmp_path / "m.onnx")
+    capped = ["bash", "-c", 'ulimit -v 3000000 -t 60 && exec "$@"', "bash", sys.executable, "-m", "mlcheck.cli"]
+
+    result = subprocess.run([*capped, "inspect", path, "--jobs", "1"], capture_output=True, text=True)
+
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_an_unknown_target_gets_the_nearest():

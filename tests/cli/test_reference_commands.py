@@ -124,9 +124,13 @@ class Page(HTMLParser):
 
 @pytest.mark.parametrize(("command", "picture"), [("inspect", "rect"), ("compare", "polyline")])
 def test_a_page_is_self_contained_and_has_its_picture(command, picture, tmp_path):
-    text = "(float[B, 1, 2] recurrent_in) => (float[B, 1, 2] recurrent_out) { recurrent_out = Mish(recurrent_in) }"
+    text = """(float[B, 1, 2] obs_0, float[B, 1, 2] recurrent_in) => (float[B, 1, 2] y, float[B, 1, 2] recurrent_out) {
+        recurrent_out = Add(obs_0, recurrent_in)
+        y = Mish(recurrent_out)
+    }"""
+    paths = [saved(model(text, opset=18), tmp_path / name) for name in ("a.onnx", "b.onnx")]
 
-    page = Page(mlcheck(command, saved(model(text, opset=18), tmp_path / "m.onnx"), "--format", "html").stdout)
+    page = Page(mlcheck(command, *paths, "--format", "html").stdout)
 
     assert {"table", "svg", picture} <= page.tags
     assert not {"script", "link", "img"} & page.tags

@@ -95,6 +95,6 @@ def format_unsupported(model: AgentModel, runtime: Runtime) -> Iterator[Hit]:
     if version not in (2, 3):
         yield Hit(f"the model has format {version}, and only 2 and 3 exist", says=older if version < 2 else newer)
     elif version == 3 and not runtime.has("agent-format-3"):
-        yield Hit("the model has format 3, from a newer trainer than this package knows", says=unknown_input)
+        yield Hit("the model has format 3, which ML-Agents loads only from 2.0", says=unknown_input)
     elif version == 2 and model.memory_size > 0 and runtime.has("agent-format-3"):
-        yield Hit("the model has format 2 and memory, which only package 1.x loads", says=recurrent)
+        yield Hit("the model has format 2 and memory, which only ML-Agents 1.x loads", says=recurrent)
