@@ -20,9 +20,9 @@ from .targets_in_use import config_around
 @click.command(
     epilog="""\b
 Examples:
-  mlcheck check                            the project in or around this folder
-  mlcheck check --target ml-agents-4.0.0   what breaks if we upgrade?
-  mlcheck check --diff                     what --fix would change
+  mlcheck check                      # the project in or around this folder
+  mlcheck check -t ml-agents-4.0.0   # what breaks if we upgrade?
+  mlcheck check --diff               # what --fix would change
   mlcheck check --format sarif > mlcheck.sarif"""
 )
 @click.argument("project", default=".", type=click.Path(path_type=Path))

@@ -103,7 +103,7 @@ def compare(
     jobs: int | None,
     reading: PolicyOptions,
 ) -> None:
-    """Say whether two models, or one model on two providers, act the same.
+    """Say whether two models, or two providers, act the same.
 
     A and B are ONNX files or checkpoints. Both get the same inputs and the same noise, and each carries its own memory.
     """

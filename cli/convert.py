@@ -29,11 +29,11 @@ from .terminal import complain, say
     cls=PolicyCommand,
     epilog="""\b
 Examples:
-  mlcheck convert policy.onnx --target sentis-2.1   writes policy.sentis-2.1.onnx
-  mlcheck convert Assets/Models --in-place          for the project's own runtime
-  mlcheck convert ppo.zip --vecnormalize stats.pkl -t ml-agents-3.0.0 --ml-agents
+  mlcheck convert policy.onnx -t sentis-2.1   # policy.sentis-2.1.onnx
+  mlcheck convert Assets/Models --in-place    # for the project's runtime
   mlcheck convert policy.onnx -t barracuda-3.0 -t sentis-2.1 -o both.onnx
-  mlcheck convert policy.onnx -t sentis-2.1 --random mean --dry-run""",
+  mlcheck convert policy.onnx -t sentis-2.1 --random mean --dry-run
+  mlcheck convert ppo.zip -t ml-agents-3.0.0 --ml-agents -o agent.onnx""",
 )
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False))
 @options.target_option

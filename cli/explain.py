@@ -31,9 +31,9 @@ def _complete_rule(context: click.Context, argument: click.Parameter, typed: str
 @click.command(
     epilog="""\b
 Examples:
-  mlcheck explain                                   list the rules
-  mlcheck explain unsupported-operator
-  mlcheck explain "Off-axis dimensions must match"  find rules by Unity's message"""
+  mlcheck explain   # list the rules
+  mlcheck explain "Off-axis dimensions must match"
+  mlcheck explain unsupported-operator"""
 )
 @click.argument("words", nargs=-1, metavar="[RULE | MESSAGE]", shell_complete=_complete_rule)
 @options.format_option("markdown")

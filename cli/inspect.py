@@ -42,7 +42,7 @@ class Request:
     cls=PolicyCommand,
     epilog="""\b
 Examples:
-  mlcheck inspect policy.onnx                      every release, as a table
+  mlcheck inspect policy.onnx   # every release, as a table
   mlcheck inspect policy.onnx --target sentis-2.1
   mlcheck inspect Assets -t ml-agents-3.0.0 --format json""",
 )

@@ -68,7 +68,8 @@ class PolicyCommand(click.Command):
         self.params += [option for section in _SECTIONS.values() for option in section]
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        own = [param for param in self.get_params(ctx) if not any(param in section for section in _SECTIONS.values())]
+        shared = {option for section in _SECTIONS.values() for option in section}
+        own = [param for param in self.get_params(ctx) if isinstance(param, click.Option) and param not in shared]
         for heading, params in {"Options": own, **_SECTIONS}.items():
             with formatter.section(heading):
                 formatter.write_dl([record for param in params if (record := param.get_help_record(ctx))])

@@ -84,7 +84,7 @@ def test_every_rewrite_cures_a_rule_that_exists():
 
 @pytest.mark.parametrize("command", main.commands)
 def test_each_help_has_examples(command):
-    assert f"Examples:\n    mlcheck {command}" in mlcheck(command, "--help").stdout
+    assert f"mlcheck {command}" in mlcheck(command, "--help").stdout.partition("Examples:")[2]
 
 
 def test_the_shell_completes_targets():
