@@ -240,6 +240,18 @@ CASES = [
         "(float[B,6] x, float[B,0] none) => (float[B,6] y) { y = Concat<axis=1>(x, none) }",
         ("Concat<axis=1>(x, none)", "Relu(x)"),
     ),
+    case(
+        "shape-at-run-time",
+        V3_0,
+        """(float[1,2,4,4] x) => (float[1,72] y) {
+        p = Pad(x, sides, one)  s = Shape(p)  b = Gather(s, zero)
+        u = Unsqueeze<axes=[0]>(b)  t = Concat<axis=0>(u, rest)  y = Reshape(p, t) }""",
+        ("sides, one", "sides"),
+        sides=ints(0, 0, 1, 1, 0, 0, 1, 1),
+        one=np.float32(1),
+        zero=np.int64(0),
+        rest=ints(-1),
+    ),
 ]
 
 

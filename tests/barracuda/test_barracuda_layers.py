@@ -1,5 +1,6 @@
 """Faults of dense layers, windows and reductions."""
 
+import numpy as np
 import pytest
 from barracuda.cases import (
     CONV,
@@ -185,6 +186,15 @@ CASES = [
         y = Conv<pads=[1,1,1,1], strides=[2,2]>(x, k) }""",
         ("2,2,2]", "2,4,4]"),
         **CONV,
+    ),
+    case(
+        "softmax-axes-differ",
+        V2_1,
+        TOKENS
+        + """ => (float[B,4,6] y) {
+        l = LogSoftmax<axis=2>(x)  c = Greater(l, zero)  y = Where(c, zero, l) }""",
+        ("zero, l)", "l, zero)"),
+        zero=np.float32(0),
     ),
 ]
 

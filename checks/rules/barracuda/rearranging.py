@@ -24,7 +24,7 @@ def expand_misapplied(node: Node, runtime: Runtime) -> Iterator[Hit]:
     source, target = node.input(), node.input(1).as_dims
     is_folded = is_known(node.output) and not node.output.is_output
     if not runtime.has("expand-broadcasts"):
-        if not _is_plain_expand(node, is_folded):
+        if not _is_plain_expand(node):
             yield Hit("Expand needs a static input, and a computed shape that lists every size of its result", node)
     elif len(target) - max(source.rank, 1) > 1:
         yield Hit("Expand cannot add two axes at once", node, effect=Effect.IMPORT_ERROR)
@@ -50,13 +50,12 @@ def _misses_repeats(node: Node, is_folded: bool, runtime: Runtime) -> bool:
     return is_affected and not runtime.has("folded-expand-repeats")
 
 
-def _is_plain_expand(node: Node, is_folded: bool) -> bool:
-    """What a release can do that takes the target for the whole shape of the result."""
+def _is_plain_expand(node: Node) -> bool:
+    """What a release can do that takes the target for the whole shape, and gives a stored target rank 8."""
     source, target = node.input(), node.input(1).as_dims
-    if is_literal(node.input(1)):
-        return is_folded and source.rank == len(target) != 3
-    is_static = all(isinstance(size, int) for size in source.shape)
-    return is_static and source.rank == len(target) != 3 and target == node.output.shape
+    if is_literal(node.input(1)) or source.rank != len(target) or source.rank == 3:
+        return False
+    return target == node.output.shape and all(isinstance(size, int) for size in source.shape)
 
 
 @used_node_rule("where-shaped-by-condition", "Where", effect=Effect.WRONG_OUTPUT, says=[ASSERTION])

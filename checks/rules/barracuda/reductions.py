@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...graph import Node
 from .. import Effect, Hit, Runtime, Severity, node_rule
+from ..common.bounds import bounds
 from .declare import ASSERTION, used_node_rule
 from .importer.folding import ARG_REDUCTIONS, REDUCTIONS, is_literal
 from .importer.transposes import reduced_axes
@@ -91,7 +92,7 @@ def softmax_axes_differ(node: Node, runtime: Runtime) -> Iterator[Hit]:
     if not node.input().rank:
         return
     wanted, used = _sizable(node, _onnx_axes(node)), _sizable(node, _softmax_axes(node, runtime))
-    if wanted != used and not (wanted < used and _only_differences_count(node, wanted)):
+    if wanted != used and not (wanted < used and _only_differences_count(node, wanted)) and not _is_cut_off(node):
         yield Hit(f"{node.op} normalises over other axes than ONNX does", node)
 
 
@@ -99,6 +100,21 @@ def _onnx_axes(node: Node) -> list[int] | range:
     rank, is_single_axis = node.input().rank, node.output.graph.opset >= 13
     axis = node.attribute("axis", -1 if is_single_axis else 1) % rank
     return [axis] if is_single_axis else range(axis, rank)
+
+
+def _is_cut_off(node: Node) -> bool:
+    """A LogSoftmax is never positive, over whichever axes, so readers that keep only positive numbers see nothing."""
+    result = node.output
+
+    def is_never_true(test: Node | None) -> bool:
+        return test is not None and test.op == "Greater" and test.input(0) is result and bounds(test.input(1)).low >= 0
+
+    def ignores_it(reader: Node) -> bool:
+        if reader.op == "Where":
+            return is_never_true(reader.input(0).producer) and reader.input(2) is not result
+        return reader.op == "Relu" or is_never_true(reader)
+
+    return node.op == "LogSoftmax" and not result.is_output and all(map(ignores_it, result.readers))
 
 
 def _only_differences_count(node: Node, axes: set[int]) -> bool:

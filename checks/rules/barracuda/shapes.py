@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ...graph import RANDOM_OPS, Graph, Node, Shape
+from ...graph import RANDOM_OPS, Graph, Node, Shape, Value
 from .. import Effect, Hit, Runtime, graph_rule
 from .declare import ASSERTION, CANNOT_RESHAPE, NOT_IN_DICTIONARY, OFF_AXIS, used_node_rule
-from .importer.folding import ACTIVATIONS, is_known, is_literal, sizing_inputs, used_nodes
+from .importer.folding import ACTIVATIONS, is_known, is_literal, per_graph, sizing_inputs, used_nodes
 from .importer.frozen import frozen_sizes
 from .importer.sizes import is_broadcast_away, misjudged_shapes
 
@@ -59,8 +59,9 @@ def noise_frozen_at_import(node: Node, runtime: Runtime) -> Iterator[Hit]:
 def shape_at_run_time(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """A Shape cannot be evaluated at import.
 
-    That is so where an axis other than the first is dynamic, and where the shape is an output. It then yields
-    the eight sizes of Barracuda's own layout, not those of the ONNX tensor.
+    That is so where an axis other than the first is dynamic, where the shape is an output, and in newer releases
+    after a Pad with a value. It then yields the eight sizes of Barracuda's own layout, not those of the ONNX
+    tensor.
 
     Pin the dynamic dimension with `mlcheck convert --input-shape`, or use -1 and 0 in the targets of Reshape.
     """
@@ -68,6 +69,20 @@ def shape_at_run_time(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("a Shape that is an output gives Barracuda's own axes", node)
     elif not is_known(node.output) and not _works_at_run_time(node, runtime):
         yield Hit("this Shape is computed at run time, and gives Barracuda's own axes", node)
+    elif node.input() in _after_valued_pads(node.output.graph) and runtime.has("pads-any-axis"):
+        if any(reader.op == "Gather" for reader in node.output.readers):
+            message = "this Shape follows a Pad with a value, so it is folded too late for the size that is picked"
+            yield Hit(message, node, effect=Effect.IMPORT_ERROR, says=CANNOT_RESHAPE)
+
+
+@per_graph
+def _after_valued_pads(graph: Graph) -> set[Value]:
+    """Such a Pad keeps a second input, which hides its shape, and all that follow, from the first folding."""
+    after = {node.output for node in graph.nodes("Pad") if node.optional_input(2)}
+    for node in graph.nodes() if after else ():
+        if not after.isdisjoint(node.operands):
+            after.update(node.results)
+    return after
 
 
 def _works_at_run_time(shape: Node, runtime: Runtime) -> bool:
