@@ -69,10 +69,14 @@ def shape_at_run_time(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("a Shape that is an output gives Barracuda's own axes", node)
     elif not is_known(node.output) and not _works_at_run_time(node, runtime):
         yield Hit("this Shape is computed at run time, and gives Barracuda's own axes", node)
-    elif node.input() in _after_valued_pads(node.output.graph) and runtime.has("pads-any-axis"):
-        if any(reader.op == "Gather" for reader in node.output.readers):
-            message = "this Shape follows a Pad with a value, so it is folded too late for the size that is picked"
-            yield Hit(message, node, effect=Effect.IMPORT_ERROR, says=CANNOT_RESHAPE)
+    elif _is_picked_after_valued_pad(node) and runtime.has("pads-any-axis"):
+        message = "this Shape follows a Pad with a value, so it is folded too late for the size that is picked"
+        yield Hit(message, node, effect=Effect.IMPORT_ERROR, says=CANNOT_RESHAPE)
+
+
+def _is_picked_after_valued_pad(shape: Node) -> bool:
+    is_picked = any(reader.op == "Gather" for reader in shape.output.readers)
+    return is_picked and shape.input() in _after_valued_pads(shape.output.graph)
 
 
 @per_graph
