@@ -104,10 +104,10 @@ CASES = [
         several=(2, 1, 1),
         single=(1,),
     ),
-    case("single-operand", V3_0, VECTOR + " => (float[B,6] y) { y = Max(x) }", ("Max(x)", "Max(x, x)")),
+    case("single-operand-mishandled", V3_0, VECTOR + " => (float[B,6] y) { y = Max(x) }", ("Max(x)", "Max(x, x)")),
     case("round-does-nothing", V1_3, VECTOR + " => (float[B,6] y) { y = Round(x) }", cured=PRE_3),
     case(
-        "relu-gives-nan",
+        "relu-of-infinity",
         V3_0,
         VECTOR
         + """ => (float[B,6] y) {
@@ -127,7 +127,7 @@ CASES = [
         zero=np.float32(0),
     ),
     case(
-        "newer-attribute-ignored",
+        "swish-alpha-ignored",
         V3_0,
         VECTOR + " => (float[B,6] y) { y = Swish<alpha=2.0>(x) }",
         ("2.0", "1.0"),

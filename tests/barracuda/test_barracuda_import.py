@@ -185,7 +185,7 @@ CASES = [
         w=(6,),
     ),
     case(
-        "large-constant-clamped",
+        "constant-clamped",
         V3_0,
         VECTOR + " => (float[B,6] y) { c = Cast<to=1>(large)  y = Mul(x, c) }",
         ("large", "small"),

@@ -1,4 +1,4 @@
-"""Causes that Barracuda and Sentis share, as Sentis shows them."""
+"""Causes that Barracuda and Sentis share."""
 
 import numpy as np
 import onnx
@@ -16,6 +16,7 @@ from rule_cases import Case, floats
 from support import assert_repaired, findings, fired, model, run, try_repair
 
 OLD, NEW = "sentis-2.1.3", "sentis-2.4.0"
+BARRACUDA = "barracuda-3.0.0"
 IMAGE = "float[batch, 2, 5, 5] x"
 POOL = "kernel_shape=[2,2], strides=[2,2]"
 KERNELS = {"kernel": (2, 2, 2, 2), "bias": (4,)}
@@ -46,6 +47,13 @@ CASES = [
     Case("secondary-output", NEW, "y, m = LayerNormalization(x, c, c2)", ("(y, m)", "(y)"), outputs="y, m", opset=17),
     Case("constant-attribute-unsupported", OLD, "k = Constant<value_float=2.0>() y = Mul(x, k)",
          ("value_float=2.0", "value=float {2}"), NEW),
+    Case("single-operand-mishandled", BARRACUDA, "y = Sum(x)", ("Sum(x)", "Sum(x, x)")),
+    Case("relu-of-infinity", BARRACUDA, "m = Add(x, mask) y = Relu(m)", ("mask", "c"),
+         constants={"mask": floats(0, -np.inf, 0, 0)}),
+    Case("batch-norm-training-mode", BARRACUDA,
+         "y, m, v = BatchNormalization<training_mode=1>(x, c, c2, mean, positive)",
+         ("y, m, v = BatchNormalization<training_mode=1>", "y = BatchNormalization"), inputs="float[2, 4, 5, 5] x",
+         opset=15, constants={"mean": (4,)}),
     Case("rank-too-high", NEW, "y = Relu(x)", ("[1, ", "["), inputs="float[1, 2, 2, 2, 2, 2, 2, 2, 2] x",
          repairable=False),
     Case("input-without-rank", NEW, "y = Relu(x)", ("[]", "[?]"), inputs="float[] x", repairable=False),

@@ -11,12 +11,6 @@ from .declare import ASSERTION, used_node_rule
 from .importer.folding import is_known, is_literal, is_single, sizing_inputs
 
 _PASS_ELEMENTS_ON = MOVES_ELEMENTS | {"Cast", "Concat"}
-_NEWER_ATTRIBUTES = {
-    "BatchNormalization": ("training_mode", 0),
-    "RoiAlign": ("coordinate_transformation_mode", "output_half_pixel"),
-    "Swish": ("alpha", 1),
-}
-"""With the value that Barracuda's behaviour matches."""
 _STEPS = 64
 """How far a rule follows a value through the graph before it stops giving it the benefit of the doubt."""
 
@@ -81,18 +75,6 @@ def prelu_slopes_misapplied(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("PRelu has more than one slope", node, slopes)
 
 
-@used_node_rule("single-operand", "Max", "Mean", "Min", effect=Effect.WRONG_OUTPUT)
-def single_operand(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """Min, Max or Mean of one tensor does not give that tensor.
-
-    Its result is never written.
-
-    Remove the node.
-    """
-    if len(node.operands) == 1:
-        yield Hit(f"{node.op} has only one operand", node)
-
-
 @used_node_rule("round-does-nothing", "Round", effect=Effect.WRONG_OUTPUT)
 def round_does_nothing(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Round imports, and passes its input on unchanged.
@@ -117,20 +99,6 @@ def softplus_overflows(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("Softplus overflows if its input exceeds about 88", node)
 
 
-@used_node_rule("relu-gives-nan", "Relu", effect=Effect.WRONG_OUTPUT)
-def relu_gives_nan(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """Relu turns minus infinity into NaN.
-
-    Barracuda computes it as `(x + |x|) / 2`, so a mask that fills with `-inf` spoils everything after it.
-
-    Mask with a large finite number, such as -1e9.
-    """
-    if mask := node.input().made_by("Add", "Where"):
-        for value in mask.operands:
-            if value.is_constant and is_single(value) and value.is_float and np.isneginf(value.array).any():
-                yield Hit("Relu gives NaN where a mask has put minus infinity", node, node.input())
-
-
 @used_node_rule("clip-bounds-crossed", "Clip", effect=Effect.WRONG_OUTPUT)
 def clip_bounds_crossed(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Clip has a minimum above its maximum.
@@ -144,18 +112,3 @@ def clip_bounds_crossed(node: Node, runtime: Runtime) -> Iterator[Hit]:
         low, high = node.input(1).array, node.input(2).array
     if np.any(low > high):
         yield Hit("Clip does not give its maximum where the minimum lies above it", node)
-
-
-@used_node_rule("newer-attribute-ignored", *_NEWER_ATTRIBUTES, effect=Effect.WRONG_OUTPUT)
-def newer_attribute_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """The node uses a setting that ONNX added after Barracuda's importer was written.
-
-    These are the training mode of BatchNormalization, the `alpha` of Swish, and RoiAlign's half-pixel coordinates
-    from opset 16. The importer skips them without a warning.
-
-    Call `model.eval()` before the export, and use opset 11.
-    """
-    name, assumed = _NEWER_ATTRIBUTES[node.op]
-    default = "half_pixel" if node.op == "RoiAlign" and node.output.graph.opset >= 16 else assumed
-    if node.attribute(name, default) != assumed and runtime.imports(node.op):
-        yield Hit(f"{node.op} ignores its {name}", node)

@@ -9,10 +9,6 @@ from .importer.folding import BROADCASTS, COPIES, REDUCTIONS, is_known, is_liter
 from .importer.slots import broadcasting, permuted, placed, slots_for
 from .importer.transposes import reduced_axes
 
-_CLAMPING_IS_HARMLESS = frozenset({"Clip", "Concat", "Max", "Min", "Reshape", "Unsqueeze"})
-"""Bounds, and what bounds are built with."""
-_READ_ELEMENTS = 65_536
-
 
 def _read_at_run_time(node: Node) -> bool:
     readers = [reader for reader in node.output.readers if node.output not in sizing_inputs(reader)]
@@ -168,27 +164,6 @@ def _survives_without_rank(fill: Value) -> bool:
     if any(reader.op == "Concat" and reader.inputs[0] is fill for reader in fill.readers):
         return False
     return all(reader.op in (*BROADCASTS, "Concat") and reader.output.rank == fill.rank for reader in fill.readers)
-
-
-@graph_rule("large-constant-clamped", effect=Effect.WRONG_OUTPUT)
-def large_constant_clamped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
-    """A stored double or 64-bit integer lies outside the range of int32.
-
-    The importer clamps it to about two billion. That is meant for the bounds of Slice, but it applies to all.
-
-    Store the constant as float32.
-    """
-    for value in (*graph.initializers, *(node.output for node in graph.nodes("Constant"))):
-        if value.known_dtype not in ("float64", "int64"):
-            continue
-        readers = [
-            reader for reader in value.readers if reader.op not in _CLAMPING_IS_HARMLESS and reader in graph.live
-        ]
-        users = [reader for reader in readers if value not in sizing_inputs(reader)]
-        if users and value.element_count <= _READ_ELEMENTS and (abs(value.array.astype(float)) > 2**31).any():
-            yield from (
-                Hit(f"a {value.dtype} constant is clamped to the range of int32", user, value) for user in users
-            )
 
 
 @graph_rule("rank-6-source", effect=Effect.IMPORT_ERROR, says=["4D Permutation"])

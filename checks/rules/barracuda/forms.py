@@ -157,20 +157,17 @@ def slice_bounds_computed(node: Node, runtime: Runtime) -> Iterator[Hit]:
     "optional-input-required",
     "Gemm",
     "Pad",
-    "Sum",
     effect=Effect.IMPORT_ERROR,
     says=["required Input", "was not found"],
 )
 def optional_input_required(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """The importer insists on an input that ONNX lets a node leave out.
 
-    That is the bias of Gemm in newer releases, a second operand of Sum, and a value of Pad that is listed as empty.
+    That is the bias of Gemm in newer releases, and a value of Pad that is listed as empty.
 
     Give the input explicitly.
     """
     match node.op, node.inputs:
-        case "Sum", [_]:
-            yield Hit("Sum needs two operands", node)
         case "Pad", [_, _, None, *_] if runtime.has("pad-reads-inputs"):
             yield Hit("Pad lists its value as empty", node)
         case "Gemm", [_, weights] | [_, weights, None] if is_literal(weights) and runtime.has("gemm-has-two-forms"):

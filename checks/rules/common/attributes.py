@@ -1,4 +1,4 @@
-"""Attributes of pools, transposed convolutions and Gemm that importers skip."""
+"""Attributes that importers skip."""
 
 from collections.abc import Iterator
 
@@ -114,3 +114,40 @@ def gemm_scaling_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
     scales_bias = node.optional_input(2) is not None and node.attribute("beta", 1.0) != 1
     if (node.attribute("alpha", 1.0) != 1 or scales_bias) and is_live(node):
         yield Hit("Gemm ignores alpha and beta", node)
+
+
+@node_rule("batch-norm-training-mode", "BatchNormalization", effect=Effect.WRONG_OUTPUT)
+def batch_norm_training_mode(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """BatchNormalization ignores `training_mode`.
+
+    In that mode ONNX normalises with the statistics of the current batch. The runtime uses the stored ones.
+
+    Call `eval()` on the network before the export.
+    """
+    if node.attribute("training_mode") and is_live(node):
+        yield Hit("BatchNormalization uses its stored statistics, although it is in training mode", node)
+
+
+@node_rule("swish-alpha-ignored", "Swish", effect=Effect.WRONG_OUTPUT)
+def swish_alpha_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """Swish ignores its `alpha`.
+
+    The runtime always computes `x * Sigmoid(x)`.
+
+    Write `x * Sigmoid(alpha * x)`.
+    """
+    if node.attribute("alpha", 1.0) != 1 and is_live(node):
+        yield Hit("Swish ignores alpha", node)
+
+
+@node_rule("roi-align-not-shifted", "RoiAlign", effect=Effect.WRONG_OUTPUT)
+def roi_align_not_shifted(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """RoiAlign always uses `output_half_pixel`.
+
+    From opset 16 the default is `half_pixel`, which moves every box by half a pixel.
+
+    Subtract half a pixel from the boxes, and ask for `output_half_pixel`.
+    """
+    default = "half_pixel" if node.output.graph.opset >= 16 else "output_half_pixel"
+    if node.attribute("coordinate_transformation_mode", default) == "half_pixel" and is_live(node):
+        yield Hit("RoiAlign does not shift its boxes by half a pixel", node)

@@ -13,7 +13,8 @@ MOVES_ELEMENTS = frozenset(
 )
 """Operators whose results hold only elements of their first input."""
 _PICKS_ELEMENTS = MOVES_ELEMENTS | {"Dropout", "GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMin"}
-_READ_ELEMENTS = 65_536
+READ_ELEMENTS = 65_536
+"""Rules do not look at the elements of a larger constant."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def _propagate(graph: Graph) -> dict[Value, Bounds]:
 
 
 def _of_source(value: Value) -> Bounds:
-    is_small = value.is_constant and value.graph.traces[0].samples[value].elements <= _READ_ELEMENTS
+    is_small = value.is_constant and value.graph.traces[0].samples[value].elements <= READ_ELEMENTS
     array = value.constant if is_small else None
     if array is None or not array.size or array.dtype.kind not in "biuf" or np.isnan(array).any():
         return type_bounds(value.known_dtype)

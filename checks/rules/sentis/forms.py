@@ -143,27 +143,6 @@ def empty_constant_unsupported(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
             yield Hit("an integer constant without elements breaks the optimiser", node, value)
 
 
-@node_rule(
-    "single-operand-mishandled",
-    *("Max", "Mean", "Min", "Sum"),
-    effect=Effect.WRONG_OUTPUT,
-    says=["required Input 1 was not found"],
-)
-def single_operand_mishandled(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """Sum, Mean, Max or Min of a single tensor goes wrong.
-
-    The result should be that tensor. Depending on the release the import fails, or the numbers are wrong.
-
-    Use Identity.
-    """
-    if len(node.operands) > 1:
-        return
-    if runtime.lists("refuses-single-operand", node.op):
-        yield Hit(f"{node.op} is imported only with two or more inputs", node, effect=Effect.IMPORT_ERROR)
-    elif runtime.lists("miscomputes-single-operand", node.op) and is_live(node):
-        yield Hit(f"{node.op} of a single input is computed wrongly", node)
-
-
 @node_rule("conv-transpose-3d-without-bias", "ConvTranspose", effect=Effect.RUN_ERROR, says=[_NULL])
 def conv_transpose_3d_without_bias(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """A three-dimensional ConvTranspose needs a bias.

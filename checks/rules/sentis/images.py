@@ -1,4 +1,4 @@
-"""Resampling: Resize, GridSample and RoiAlign."""
+"""Resampling: Resize and GridSample."""
 
 from collections.abc import Iterator
 
@@ -122,16 +122,3 @@ def grid_sample_cubic(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """
     if "cubic" in node.attribute("mode", "") and is_live(node):
         yield Hit("cubic GridSample is not computed as such", node)
-
-
-@node_rule("roi-align-not-shifted", "RoiAlign", effect=Effect.WRONG_OUTPUT)
-def roi_align_not_shifted(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """RoiAlign always uses `output_half_pixel`.
-
-    From opset 16 the default is `half_pixel`, which moves every box by half a pixel.
-
-    Subtract half a pixel from the boxes, and ask for `output_half_pixel`.
-    """
-    default = "half_pixel" if node.output.graph.opset >= 16 else "output_half_pixel"
-    if node.attribute("coordinate_transformation_mode", default) == "half_pixel" and is_live(node):
-        yield Hit("RoiAlign does not shift its boxes by half a pixel", node)

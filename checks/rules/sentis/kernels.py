@@ -82,30 +82,6 @@ def lstm_activation_wrong(node: Node, runtime: Runtime) -> Iterator[Hit]:
             yield Hit(f"LSTM misreads its {name}", node)
 
 
-@node_rule("batch-norm-training-mode", "BatchNormalization", effect=Effect.WRONG_OUTPUT)
-def batch_norm_training_mode(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """BatchNormalization ignores `training_mode`.
-
-    In that mode ONNX normalises with the statistics of the current batch. The runtime uses the stored ones.
-
-    Call `eval()` on the network before the export.
-    """
-    if node.attribute("training_mode") and is_live(node):
-        yield Hit("BatchNormalization uses its stored statistics, although it is in training mode", node)
-
-
-@node_rule("swish-alpha-ignored", "Swish", effect=Effect.WRONG_OUTPUT)
-def swish_alpha_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """Swish ignores its `alpha`.
-
-    The runtime always computes `x * Sigmoid(x)`.
-
-    Write `x * Sigmoid(alpha * x)`.
-    """
-    if node.attribute("alpha", 1.0) != 1 and is_live(node):
-        yield Hit("Swish ignores alpha", node)
-
-
 @node_rule("gelu-approximation-ignored", "Gelu", effect=Effect.WRONG_OUTPUT, severity=Severity.NOTE)
 def gelu_approximation_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Gelu is always the exact function.
@@ -116,23 +92,6 @@ def gelu_approximation_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """
     if node.attribute("approximate") == "tanh" and is_live(node):
         yield Hit("Gelu is computed exactly, not with tanh: the difference is below 0.0005", node)
-
-
-@node_rule("relu-of-infinity", "LeakyRelu", "Relu", effect=Effect.WRONG_OUTPUT, severity=Severity.WARNING)
-def relu_of_infinity(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """Relu of minus infinity is NaN.
-
-    The kernel adds x to its absolute value. This rule reports a Relu whose input is masked with an infinite constant.
-
-    Mask with a large finite number, or write `Max(x, 0)`.
-    """
-    mask = node.input().made_by("Add", "Gemm", "Sub", "Where")
-    operands = [] if mask is None else mask.operands[2:] if mask.op == "Gemm" else mask.operands
-    for value in operands:
-        if (array := value.constant) is not None and array.dtype.kind == "f" and np.isinf(array).any():
-            if is_live(node):
-                yield Hit(f"{node.op} gives NaN where its input is masked with infinity", node)
-            return
 
 
 @node_rule("reduction-skipped", *REDUCTIONS, effect=Effect.WRONG_OUTPUT)

@@ -7,16 +7,14 @@ import numpy as np
 from ...graph import Graph, Node, Value
 from .. import Effect, Hit, Runtime, Severity, graph_rule, node_rule
 from ..common.bounds import MOVES_ELEMENTS
+from ..common.clamping import small_constant
 from ..common.liveness import is_live
-from .importer.sizes import INT32_MAX, INT32_MIN
 
 _TAKE_INTEGERS_IN_ONNX = (
     *("Clip", "DepthToSpace", "Einsum", "Erf", "Gemm", "GridSample", "MatMul", "MaxPool", "PRelu", "Pad", "Pow"),
     *("ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "Relu", "Resize", "Shrink", "SpaceToDepth"),
     *("TopK", "Upsample"),
 )
-_SATURATION_IS_HARMLESS = ("Clip", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min", "Slice")
-_READ_ELEMENTS = 65_536
 _SMALLEST_NORMAL = float(np.finfo(np.float32).tiny)
 
 
@@ -90,45 +88,6 @@ def type_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit(f"there is no {dtype} type", node)
 
 
-def _small_constant(value: Value, *dtypes: str) -> np.ndarray | None:
-    """The elements of a stored constant of one of these types, unless it is large."""
-    sample = value.graph.traces[0].samples[value]
-    is_stored = value.producer is None or value.producer.op == "Constant"
-    return value.constant if is_stored and sample.dtype in dtypes and 0 < sample.elements <= _READ_ELEMENTS else None
-
-
-@graph_rule("constant-clamped", effect=Effect.WRONG_OUTPUT)
-def constant_clamped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
-    """A 64-bit constant is clamped to the range of int32.
-
-    That holds for doubles too. It is harmless for a bound, such as the end of a Slice, but not in arithmetic.
-
-    Store the constant as float32.
-    """
-    for value in graph.values.values():
-        array = _small_constant(value, "int64", "float64")
-        if array is not None and (array.min() < INT32_MIN or array.max() > INT32_MAX):
-            for reader in _users(value):
-                if reader.op not in _SATURATION_IS_HARMLESS or value.is_float:
-                    yield Hit(f"{value.dtype} constants are clamped to about 2.1 billion", reader, value)
-
-
-def _users(value: Value) -> Iterator[Node]:
-    """The live nodes that compute with the elements of `value`, wherever those were moved."""
-    copies = dict.fromkeys([value])
-    pending = [value]
-    while pending:
-        for reader in filter(is_live, pending.pop().readers):
-            keeps_elements = reader.op in MOVES_ELEMENTS or reader.op in ("Concat", "Where")
-            if reader.op == "Slice" and reader.input() not in copies:
-                yield reader
-            elif keeps_elements or (reader.op == "Cast" and reader.output.known_dtype == value.dtype):
-                pending += [result for result in reader.results if result not in copies]
-                copies.update(dict.fromkeys(reader.results))
-            else:
-                yield reader
-
-
 @graph_rule("denormal-flushed", effect=Effect.WRONG_OUTPUT, severity=Severity.WARNING)
 def denormal_flushed(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """Constants below 1e-38 become zero.
@@ -140,6 +99,6 @@ def denormal_flushed(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """
     for node in filter(is_live, graph.nodes("Div", "Mul")):
         for value in node.operands:
-            array = _small_constant(value, "float32")
+            array = small_constant(value, "float32")
             if array is not None and abs(array.flat[0]) < _SMALLEST_NORMAL and 0 < abs(array).max() < _SMALLEST_NORMAL:
                 yield Hit("a constant with only denormal numbers becomes zero", node, value)

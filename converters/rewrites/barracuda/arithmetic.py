@@ -33,14 +33,6 @@ def equalise_ranks(node: Node, site: Site) -> list[Value | None]:
     return site.copy(node, [with_rank(site, operand, rank) for operand in node.operands])
 
 
-@rewrite("optional-input-required", "single-operand", "single-operand-mishandled", ops=["Min", "Max", "Mean", "Sum"])
-def drop_single_operand_node(node: Node, site: Site) -> Value:
-    """Remove a Min, Max, Mean or Sum of one input."""
-    if len(node.operands) > 1:
-        raise Declined
-    return node.input()
-
-
 @rewrite("where-shaped-by-condition", ops=["Where"])
 def widen_condition(node: Node, site: Site) -> list[Value | None]:
     """Give the condition of a Where the shape of its result."""

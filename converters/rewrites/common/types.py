@@ -1,4 +1,4 @@
-"""Booleans and narrow integers, computed so that 32 bits give the same result."""
+"""Booleans, narrow integers and 64-bit constants, written so that 32 bits give the same result."""
 
 import numpy as np
 
@@ -44,3 +44,11 @@ def keep_everything(node: Node, site: Site) -> list[Value]:
     if x.shape and all(isinstance(size, int) for size in x.shape):
         return [x, site.constant(np.ones(x.static_shape), node.results[1].dtype)]
     return [x, site.cast(site.op("Not", site.op("Less", x, x)), node.results[1].dtype)]
+
+
+@rewrite("constant-clamped", ops=["Cast"])
+def store_cast_constant(node: Node, site: Site) -> Value:
+    """Store a large 64-bit constant as the float32 that it is cast to."""
+    if node.output.dtype != "float32":
+        raise Declined("the runtime has no 64-bit numbers")
+    return site.constant(node.output.array)

@@ -75,7 +75,7 @@ def _hard_sigmoid(build: Builder, x: Value, alpha: float, beta: float) -> Value:
     return build.clip(build.op("Add", build.op("Mul", x, alpha), beta), 0, 1)
 
 
-@rewrite(UNSUPPORTED, VENDOR, "newer-attribute-ignored", ops=["Swish", "QuickGelu"])
+@rewrite(UNSUPPORTED, VENDOR, "swish-alpha-ignored", ops=["Swish", "QuickGelu"])
 def expand_swish(node: Node, site: Site) -> Value:
     """Write Swish or QuickGelu as x * Sigmoid(alpha * x)."""
     x = node.input()

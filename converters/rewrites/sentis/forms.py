@@ -6,7 +6,7 @@ import numpy as np
 
 from ....checks.graph import Node, Value
 from ....checks.rules.sentis.images import resize_scales
-from ...portable import along, reduced, zeros_like
+from ...portable import zeros_like
 from .. import Declined, Replacement, Site, rewrite
 
 _NEUTRAL = {
@@ -48,14 +48,6 @@ def compute_in_float(node: Node, site: Site) -> Replacement:
     return [site.cast(result, dtype), *others]
 
 
-@rewrite("constant-clamped", "large-constant-clamped", ops=["Cast"])
-def store_cast_constant(node: Node, site: Site) -> Value:
-    """Store a large 64-bit constant as the float32 that it is cast to."""
-    if node.output.dtype != "float32":
-        raise Declined("the runtime has no 64-bit numbers")
-    return site.constant(node.output.array)
-
-
 @rewrite("topk-smallest-wrong")
 def largest_of_negated(node: Node, site: Site) -> Replacement:
     """Take the largest of the negated input, and negate them back."""
@@ -71,15 +63,6 @@ def clip_from_lowest(node: Node, site: Site) -> Replacement:
     dtype = node.input().dtype
     lowest = -math.inf if node.input().is_float else np.iinfo(dtype).min
     return site.copy(node, [node.input(), site.constant(lowest, dtype), node.input(2)])
-
-
-@rewrite("relu-of-infinity", "relu-gives-nan")
-def relu_by_max(node: Node, site: Site) -> Value:
-    """Write Relu with Max and Min, which keep infinities."""
-    positive = site.op("Max", node.input(), 0)
-    if node.op == "Relu":
-        return positive
-    return site.op("Add", positive, site.op("Mul", site.op("Min", node.input(), 0), node.attribute("alpha", 0.01)))
 
 
 @rewrite("reduction-skipped")
@@ -158,32 +141,6 @@ def resize_every_axis(node: Node, site: Site) -> Replacement:
     places[node.attribute("axes")] = np.arange(len(node.attribute("axes")))
     full = site.gather(site.concat([given, kept], 0), places, 0)
     return site.copy(node, [x, None, full] if scales else [x, None, None, full], axes=None)
-
-
-@rewrite("roi-align-not-shifted", "newer-attribute-ignored", ops=["RoiAlign"], lossy=True)
-def shift_boxes(node: Node, site: Site) -> Replacement:
-    """Move the boxes by half a pixel; those smaller than a pixel then count as one pixel."""
-    boxes = site.op("Sub", node.input(1), 0.5 / node.attribute("spatial_scale", 1.0))
-    return site.copy(node, [node.input(), boxes, node.input(2)], coordinate_transformation_mode="output_half_pixel")
-
-
-@rewrite("batch-norm-training-mode", "newer-attribute-ignored", ops=["BatchNormalization"])
-def normalise_by_batch(node: Node, site: Site) -> Replacement:
-    """Write out BatchNormalization with the statistics of the current batch."""
-    x, momentum = node.input(), node.attribute("momentum", 0.9)
-    axes = [0, *range(2, x.rank)]
-    mean = reduced(site, "ReduceMean", x, axes)
-    centred = site.op("Sub", x, mean)
-    variance = reduced(site, "ReduceMean", site.op("Mul", centred, centred), axes)
-    normal = site.op("Div", centred, site.op("Sqrt", site.op("Add", variance, node.attribute("epsilon", 1e-5))))
-    scale, bias = (along(site, node.input(index), 1, x.rank) for index in (1, 2))
-
-    def updated(stored: Value, current: Value) -> Value:
-        share = site.op("Mul", site.reshape(current, [-1]), 1 - momentum)
-        return site.op("Add", site.op("Mul", stored, momentum), share)
-
-    result = site.op("Add", site.op("Mul", normal, scale), bias)
-    return [result, updated(node.input(3), mean), updated(node.input(4), variance)]
 
 
 @rewrite("constant-output-dropped")

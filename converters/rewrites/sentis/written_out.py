@@ -4,7 +4,6 @@ from ....checks.graph import Node
 from .. import Replacement, Site, rewrite
 from ..barracuda.reductions import write_out_batch_norm
 from ..barracuda.resize import resize_by_gathering
-from ..operators.activations import expand_swish
 from ..operators.einsum import expand_einsum
 from ..operators.images import expand_grid_sample
 from ..operators.indexing import expand_gather_elements, expand_scatter_elements, expand_scatter_nd
@@ -25,7 +24,6 @@ _EXPANSIONS = {
     "Scatter": expand_scatter_elements,
     "ScatterElements": expand_scatter_elements,
     "ScatterND": expand_scatter_nd,
-    "Swish": expand_swish,
     "Upsample": resize_by_gathering,
 }
 
@@ -45,7 +43,6 @@ _EXPANSIONS = {
     "scatter-miscomputed",
     "secondary-output",
     "size-mispredicted",
-    "swish-alpha-ignored",
     ops=_EXPANSIONS,
 )
 def write_out_operator(node: Node, site: Site) -> Replacement:
