@@ -14,7 +14,6 @@ from .reference import OWN_SOURCE, Case, Stored, read_reference, require_certain
 from .report import Contest, Report, Runner
 from .settings import Settings
 from .sizing import Sizing
-from .skeleton import Feed
 from .tolerance import Tolerance
 
 
@@ -31,6 +30,7 @@ def compare_against(graph: Graph, path: Path, settings: Settings) -> Report:
             raise InputError(f"the model has no output '{unknown[0]}': it has {first_few([*skeleton.outputs], 8)}")
         compared = [name for name in pair.outputs if name in saved and name not in report.sampled]
         require_certain_output(graph, [graph.values[name] for name in compared])
+        _require_in_every_case(reference.cases, compared)
 
     report.steps = dict(Counter(map(Sizing(skeleton.inputs, {}).batch_size, feeds)))
     tolerance = Tolerance(settings.rtol, settings.atol)
@@ -40,19 +40,22 @@ def compare_against(graph: Graph, path: Path, settings: Settings) -> Report:
             session = pair.a.open(provider, tf32=settings.tf32)
             for case, feed in zip(reference.cases, feeds, strict=True):
                 results = session.run(feed)
-                tally.add(results, _saved_outputs(case, compared, results), tolerance)
+                tally.add(results, {name: _like(case.outputs[name], results[name]) for name in compared}, tolerance)
         runners = Runner("A", provider), Runner("reference", reference.source)
         report.contests.append(Contest(*runners, [tally.differences[name] for name in compared]))
 
     if skipped := [name for name in pair.outputs if name not in compared]:
         report.notes.append(f"Not compared, because they are sampled or not in the file: {first_few(skipped, 8)}.")
-    if reference.source == OWN_SOURCE:
+    if reference.source.strip().lower() == OWN_SOURCE:
         report.notes.append("The file still holds mlcheck's own outputs, so this says nothing about Unity.")
     return report
 
 
-def _saved_outputs(case: Case, names: list[str], results: Feed) -> Feed:
-    return {name: _like(case.outputs[name], results[name]) for name in names if name in case.outputs}
+def _require_in_every_case(cases: list[Case], names: list[str]) -> None:
+    """A game that stopped halfway must not get a match for the cases that it never ran."""
+    for number, case in enumerate(cases, start=1):
+        if missing := [name for name in names if name not in case.outputs]:
+            raise InputError(f"case {number} has no values for output '{missing[0]}', which other cases have")
 
 
 def _like(stored: Stored, result: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from ..files import read_bytes
 from ..graph import Graph, Value
 from ..layouts import BARRACUDA_RANK, barracuda_shape, ports_in_onnx_order
 from ..releases import Target
-from ..text import bracketed, counted
+from ..text import bracketed, counted, first_few
 from .skeleton import Feed, Port
 from .supplied import as_input, wrong_shape
 
@@ -71,7 +71,8 @@ class Case:
         feed = {}
         for port in ports:
             if port.name not in self.inputs:
-                raise InputError(f"there are no values for input '{port.name}'")
+                held = first_few([*self.inputs], 8) or "none"
+                raise InputError(f"there are no values for input '{port.name}'; the case has {held}")
             array = self.inputs[port.name].in_onnx_order(None if port.shape is None else len(port.shape))
             if not port.fits(array.shape):
                 raise wrong_shape(port, array.shape)

@@ -95,6 +95,21 @@ def test_a_damaged_file_gets_a_message_that_names_the_place(reference, refusal, 
     assert message in refusal(mlp(), "--against", path)
 
 
+def test_a_case_without_outputs_is_no_match(reference, refusal):
+    path, document = reference(mlp())
+    document["cases"][1]["outputs"] = []
+    path.write_text(json.dumps(document))
+
+    assert "case 2 has no values for output 'action'" in refusal(mlp(), "--against", path)
+
+
+def test_own_outputs_are_recognised_in_any_letter_case(compare, reference):
+    path, document = reference(mlp())
+    path.write_text(json.dumps(document | {"source": "OnnxRuntime "}))
+
+    assert "says nothing about Unity" in compare(mlp(), "--against", path)["notes"][0]
+
+
 def test_a_mutated_file_is_read_or_refused(reference):
     path, _ = reference(mlp(), "barracuda-3.0", "--batch", 1)
     whole, chance, refused = path.read_text(), random.Random(0), 0
