@@ -118,7 +118,8 @@ def _from_arrays(arrays: Feed, wanted: Wanted, brings_state: bool) -> Play:
     # Each array is [rows, ...] or, with one axis more, [sequences, steps, ...].
     leading = {}
     for name, array in feed.items():
-        axis, rank = axes[name], len(inputs[name].shape or ())
+        axis, declared = axes[name], inputs[name].shape
+        rank = array.ndim if declared is None else len(declared)
         if array.ndim == rank + 1 and axis == 0 and rolls_out:
             feed[name] = array.reshape(math.prod(array.shape[:2]), *array.shape[2:])
         one_row = (*feed[name].shape[:axis], 1, *feed[name].shape[axis + 1 :])

@@ -110,3 +110,11 @@ def test_arrays_are_run_as_they_are_if_an_input_has_no_batch_axis(compare, tmp_p
     np.savez(tmp_path / "whole.npz", x=np.ones((3, 2)), gain=[2])
 
     assert compare(proto, "--inputs", tmp_path / "whole.npz")["batches"] == [{"size": 3, "steps": 1}]
+
+
+def test_an_input_without_a_declared_rank_takes_rows(compare, tmp_path):
+    proto = model("(float[n, 4] x) => (float[n, 4] y) { y = Relu(x) }")
+    proto.graph.input[0].type.tensor_type.ClearField("shape")
+    np.savez(tmp_path / "rows.npz", x=np.ones((5, 4)))
+
+    assert compare(proto, "--inputs", tmp_path / "rows.npz", "--batch", 1)["batches"] == [{"size": 1, "steps": 5}]
