@@ -42,6 +42,7 @@ class Config:
         relative = _comparable(path.relative_to(self.path.parent).as_posix())
         pattern = _comparable(pattern).removeprefix("./").strip("/")
         forms = {pattern, pattern.replace("**/", "")}  # `*` crosses folders, and `**/` may also stand for none
+        forms |= {form.replace("[", "[[]") for form in forms}  # Unity folders are often named like [Old]
         return any(fnmatchcase(relative, form) or fnmatchcase(relative, f"{form}/*") for form in forms)
 
 

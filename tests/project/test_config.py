@@ -32,6 +32,15 @@ def test_settings_apply_and_options_win(old_game, settings, options, exit_code):
     assert old_game.check(*options).exit_code == exit_code
 
 
+@pytest.mark.parametrize("pattern", ["Assets/[Old]", "Assets/[Old]/*.unity"])
+def test_brackets_may_be_part_of_a_name(project, pattern):
+    project.asset("Assets/[Old]/Main.unity").agent(m_InferenceDevice=3)
+    assert project.check().exit_code == 1
+
+    project.write("mlcheck.toml", f'exclude = ["{pattern}"]')
+    assert project.check().exit_code == 0
+
+
 def test_the_back_end_is_set(project):
     project.write("mlcheck.toml", 'backend = "gpu-pixel"')
     assert (project.check()["backend"], project.check("--backend", "cpu")["backend"]) == ("gpu-pixel", "cpu")
