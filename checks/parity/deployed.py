@@ -35,7 +35,8 @@ def time_decisions(
 
 def nodes_left_on_cpu(model: onnx.ModelProto, provider: str, feed: Feed, *, tf32: bool) -> list[dict[str, str]]:
     """The name and operator of each node that a session on `provider` runs on the CPU, by onnxruntime's profile."""
-    with tempfile.TemporaryDirectory() as folder, running():
+    # After a failed run the session still holds its profile open, and Windows then cannot delete it.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, running():
         options = quiet_options()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL  # Keeps the nodes' names.
         options.enable_profiling = True

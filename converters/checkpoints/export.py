@@ -106,7 +106,11 @@ def _quietly() -> Iterator[None]:
     stdout = os.dup(_STDOUT)
     logging.disable(logging.ERROR)
     try:
-        with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere), warnings.catch_warnings(action="ignore"):
+        with (
+            Path(os.devnull).open("w", encoding="utf-8") as nowhere,
+            redirect_stdout(nowhere),
+            warnings.catch_warnings(action="ignore"),
+        ):
             os.dup2(nowhere.fileno(), _STDOUT)
             yield
     finally:
