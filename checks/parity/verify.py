@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ..errors import InputError
+from ..errors import InputError, blaming
 from .inputs import AS_IN_PLAY, InputMaker, Style
 from .metrics import OUTPUT, Difference
 from .pair import Pair, Tally
@@ -17,6 +17,8 @@ from .session import RunError, Session
 from .skeleton import Feed, Skeleton
 from .tolerance import DEFAULT_TOLERANCE, Tolerance
 
+_SEED = 0
+_CANNOT_LOAD = "onnxruntime cannot load the original model"
 _ROUNDING = Tolerance(rtol=1e-5, atol=1e-6)
 """Scores this close can swap places through rounding alone. Much less than outputs may differ by."""
 
@@ -77,17 +79,15 @@ def verify(
     *,
     providers: Sequence[str] = (),
     adapt_inputs: Callable[[Feed], Feed] | None = None,
-    feeds: Sequence[Feed] | None = None,
-    seed: int = 0,
 ) -> Comparison:
     """Compare the outputs that both models have, on each provider. Neither model is changed.
 
-    `feeds` replace the seeded inputs; `adapt_inputs` turns a feed of the original into one of the converted model.
+    `adapt_inputs` turns a feed of the original into one of the converted model.
     Raises InputError if the original runs on none of the inputs. A converted model that fails is a mismatch.
     """
     chosen = tuple(choose_providers(providers))
     pair = Pair(original, converted)
-    maker = InputMaker(pair.a.skeleton, seed, pinned=pair.b.skeleton.inputs)
+    maker = InputMaker(pair.a.skeleton, _SEED, pinned=pair.b.skeleton.inputs)
     ordinary, harsh = Tally(pair, _ROUNDING), Tally(pair, _ROUNDING)
     batch_sizes: set[int] = set()
 
@@ -99,12 +99,12 @@ def verify(
     if pair.a.streams:
         _require_own_noise(original)
     for provider in chosen:
-        runs = _run_original(pair, provider, maker, feeds, seed)
+        runs = _run_original(pair, provider, maker)
         batch_sizes.update(trial.batch for trial, _, _ in runs.values())
         try:
             session = pair.b.open(provider)
             for number, (trial, feed, expected) in runs.items():
-                results = session.run(adapt_inputs(dict(feed)) if adapt_inputs else feed, seed, number)
+                results = session.run(adapt_inputs(dict(feed)) if adapt_inputs else feed, _SEED, number)
                 tally = harsh if trial.harsh else ordinary
                 _, culprits = tally.add(expected, results, trial.tolerance, finite_only=trial.harsh)
                 if culprits:
@@ -116,7 +116,7 @@ def verify(
     return outcome(None)
 
 
-def _seeded_trials(pair: Pair) -> list[_Trial]:
+def _trials(pair: Pair) -> list[_Trial]:
     """On large inputs, float16 rounds so coarsely that two exact forms of one formula disagree."""
     is_half = any(port.dtype == np.float16 for port in pair.a.skeleton.inputs.values())
     return [trial for trial in _TRIALS if trial.style.scale <= 1 or not is_half]
@@ -124,30 +124,21 @@ def _seeded_trials(pair: Pair) -> list[_Trial]:
 
 def _require_own_noise(original: onnx.ModelProto) -> None:
     """Fed noise stands in for what onnxruntime would draw, which is no reference if it has no such random operator."""
-    try:
+    with blaming(_CANNOT_LOAD):
         Session(Skeleton(original), CPU)
-    except RunError as error:
-        raise InputError(f"onnxruntime cannot load the original model: {error}") from error
 
 
-def _run_original(
-    pair: Pair, provider: str, maker: InputMaker, feeds: Sequence[Feed] | None, seed: int
-) -> dict[int, tuple[_Trial, Feed, Feed]]:
+def _run_original(pair: Pair, provider: str, maker: InputMaker) -> dict[int, tuple[_Trial, Feed, Feed]]:
     """Each trial that the original can run, by number, with its feed and results. The session ends on return."""
     runs, errors = {}, []
-    try:
+    with blaming(_CANNOT_LOAD):
         session = pair.a.open(provider)
-    except RunError as error:
-        raise InputError(f"onnxruntime cannot load the original model: {error}") from error
-    trials = [_Trial(maker.sizing.batch_size(feed)) for feed in feeds] if feeds else _seeded_trials(pair)
-    for number, trial in enumerate(trials):
-        run = partial(session.run, seed=seed, run=number)
+    for number, trial in enumerate(_trials(pair)):
+        run = partial(session.run, seed=_SEED, run=number)
         # A graph may work at batch size 1 only, whatever its inputs declare.
-        for batch in dict.fromkeys([trial.batch] if feeds else [trial.batch, 1]):
+        for batch in dict.fromkeys([trial.batch, 1]):
             try:
-                feed, results = (
-                    (feeds[number], run(feeds[number])) if feeds else maker.make_runnable(batch, trial.style, run)
-                )
+                feed, results = maker.make_runnable(batch, trial.style, run)
             except RunError as error:
                 errors.append(str(error))
                 continue

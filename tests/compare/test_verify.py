@@ -153,11 +153,11 @@ def test_pinned_sizes_are_taken_from_the_converted_model():
     assert (comparison.matches, comparison.batch_sizes) == (True, (3,))
 
 
-def test_inputs_can_be_adapted_and_supplied():
+def test_inputs_can_be_adapted():
     original, flipped = unary("y = Identity(x)"), unary("y = Neg(x)")
 
     assert verify(original, flipped, adapt_inputs=lambda feed: {"x": -feed["x"]}).matches
-    assert verify(original, unary("y = Abs(x)"), feeds=[{"x": np.ones((4, 6), np.float32)}]).batch_sizes == (4,)
+    assert not verify(original, flipped).matches
 
 
 def test_only_an_original_that_cannot_run_is_an_error():
