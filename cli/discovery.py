@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..checks.errors import InputError
+from ..checks.unity.project import is_imported
 from ..converters.checkpoints.formats import is_rllib_folder, is_worth_finding
 
 _CONVERTED = re.compile(r".+\.(barracuda|sentis|inference-engine|ml-agents)([-+][\w.+-]+)?\.onnx", re.IGNORECASE)
@@ -52,11 +53,6 @@ def _search(root: Path, trust_code: bool) -> Iterator[Path]:
         if "Assets" in subfolders and {"ProjectSettings", "Packages"} & set(subfolders):
             subfolders[:] = [name for name in subfolders if name in ("Assets", "Packages")]
             files = []
-        subfolders[:] = sorted(name for name in subfolders if _is_visible(name) and name not in _TOOL_FOLDERS)
-        visible = [Path(folder, name) for name in sorted(files) if _is_visible(name)]
+        subfolders[:] = sorted(name for name in subfolders if is_imported(name) and name not in _TOOL_FOLDERS)
+        visible = [Path(folder, name) for name in sorted(files) if is_imported(name)]
         yield from (file for file in visible if is_model(file) or is_worth_finding(file, trust_code=trust_code))
-
-
-def _is_visible(name: str) -> bool:
-    """Unity skips the same names."""
-    return not name.startswith(".") and not name.endswith("~")

@@ -12,6 +12,7 @@ import onnx
 from onnx import defs, helper, version_converter
 
 from ..checks.graph import Graph, Node, Value
+from ..checks.graph.nodes import REDUCE_OPS
 from ..checks.graph.protos import DTYPE_CODES, attribute_value
 from .builder import Builder
 from .splice import Replacement, Splice, remove_where
@@ -159,9 +160,8 @@ def _roi_align(node: Node, builder: Builder) -> Replacement:
     return builder.copy(node, coordinate_transformation_mode=None)
 
 
-_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 _STEPS: dict[str, Callable[[Node, Builder], Replacement | None]] = {
-    **{f"Reduce{name}": _reduce for name in _REDUCTIONS},
+    **dict.fromkeys(REDUCE_OPS, _reduce),
     **dict.fromkeys(["Hardmax", "LogSoftmax", "Softmax"], _softmax),
     **dict.fromkeys(["Squeeze", "Unsqueeze"], _squeeze),
     "Pad": _pad,

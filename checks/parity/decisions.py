@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..graph.nodes import SHAPE_OPS
 from .skeleton import Skeleton, attribute, values_read
 from .tolerance import Tolerance
 
@@ -36,7 +37,7 @@ def decisions_behind(skeleton: Skeleton, names: Iterable[str]) -> dict[str, list
     behind: dict[str, int] = {}  # One bit for each decision.
     for node in skeleton.graph.node:
         bits = 0
-        if decisions and node.op_type not in ("Shape", "Size"):
+        if decisions and node.op_type not in SHAPE_OPS:
             for name in values_read(node):
                 bits |= behind.get(name, 0)
         if node.op_type in ("ArgMax", "ArgMin", "Hardmax"):

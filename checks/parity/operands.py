@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
+from ..graph.nodes import REDUCE_OPS
 from .skeleton import attribute
 
 
@@ -118,14 +119,12 @@ def _positive(use: Use) -> np.ndarray:
     return use.between(1, 4)
 
 
-_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
-
 OPERANDS: dict[tuple[str, int], Callable[[Use], np.ndarray]] = {
     **{(op, 1): _gather_indices for op in ("Gather", "GatherElements")},
     **{(op, 1): _scatter_indices for op in ("Scatter", "ScatterElements")},
     **{(op, 1): _nd_indices for op in ("GatherND", "ScatterND")},
     **{(op, 1): _classes for op in ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")},
-    **{(f"Reduce{op}", 1): _axes for op in _REDUCTIONS},
+    **{(op, 1): _axes for op in REDUCE_OPS},
     **{(op, 1): _axes for op in ("Squeeze", "Unsqueeze", "CumSum", "CumProd")},
     **{(op, 3): _axes for op in ("Slice", "Pad")},
     **{(op, 1): _result_shape for op in ("Expand", "CenterCropPad")},

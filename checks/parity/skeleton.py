@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from ..graph.protos import declared_dims
+from ..graph.protos import captured_names, declared_dims
 from ..model_file import subgraphs
 
 ADDED = "mlcheck/"
@@ -122,10 +122,8 @@ def nested_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
 
 
 def values_read(node: onnx.NodeProto) -> list[str]:
-    """The node's inputs, and all that its subgraphs read."""
-    if not node.attribute:
-        return [name for name in node.input if name]
-    return [name for inner in nested_nodes([node]) for name in inner.input if name]
+    """The node's inputs, and the outer values that its subgraphs read."""
+    return [name for name in (*node.input, *captured_names(node)) if name]
 
 
 def node_name(node: onnx.NodeProto) -> str:

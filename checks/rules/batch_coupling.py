@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from ..graph import Dim, Graph, Node, Open, Unknown, Value
-from ..graph.nodes import SHAPE_OPS
+from ..graph.nodes import REDUCE_OPS, SHAPE_OPS
 from . import Effect, Hit, Runtime, Severity, graph_rule
 
 
@@ -109,11 +109,10 @@ def _summed(node: Node) -> Iterable[int]:
     return [axis for axis, label in labelled if (label not in result if arrow else operands.count(label) > 1)]
 
 
-_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 _POOLS = ("AveragePool", "GlobalAveragePool", "GlobalLpPool", "GlobalMaxPool", "LpPool", "MaxPool")
 
 _MIXED_AXES: dict[str, Callable[[Node], Iterable[int]]] = {
-    **{f"Reduce{kind}": _reduced for kind in _REDUCTIONS},
+    **dict.fromkeys(REDUCE_OPS, _reduced),
     **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), _softmax),
     **dict.fromkeys(("ArgMax", "ArgMin"), lambda node: [node.attribute("axis", 0)]),
     **dict.fromkeys(("TopK", "LpNormalization"), lambda node: [node.attribute("axis", -1)]),

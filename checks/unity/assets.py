@@ -6,6 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from .documents import guids_in, head_of
+from .project import is_imported
 
 
 class Assets:
@@ -49,9 +50,5 @@ def imported_files(top: Path) -> Iterator[Path]:
             subfolders.clear()
             continue
         entered.add(real)
-        subfolders[:] = sorted(filter(_is_imported, subfolders))
-        yield from (Path(folder, name) for name in sorted(filter(_is_imported, names)))
-
-
-def _is_imported(name: str) -> bool:
-    return not name.startswith(".") and not name.endswith("~")
+        subfolders[:] = sorted(filter(is_imported, subfolders))
+        yield from (Path(folder, name) for name in sorted(filter(is_imported, names)))

@@ -19,6 +19,11 @@ def is_project(folder: Path) -> bool:
     return isdir(folder / "Assets") and (isdir(folder / "ProjectSettings") or isdir(folder / "Packages"))
 
 
+def is_imported(name: str) -> bool:
+    """Whether Unity sees a file or folder of this name."""
+    return not name.startswith(".") and not name.endswith("~")
+
+
 def enclosing_project(path: Path) -> Path | None:
     path = absolute(path)
     return next((folder for folder in (path, *path.parents) if is_project(folder)), None)
