@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import limits
-from .errors import InputError, did_you_mean
+from .errors import InputError, blaming, did_you_mean
 from .files import read_bytes
 from .releases import BACKENDS, resolve_target
 
@@ -57,16 +57,19 @@ def find_config(start: Path) -> Path | None:
 
 
 def read_config(path: Path) -> Config:
+    with blaming(path):
+        return _config(_read_toml(path), path)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    if path.is_file() and path.stat().st_size == 0:
+        return {}
     try:
-        is_empty = path.is_file() and path.stat().st_size == 0
-        text = "" if is_empty else read_bytes(path, limits.TEXT_FILE_BYTES).decode("utf-8-sig")
-        return _config(tomllib.loads(text), path)
+        return tomllib.loads(read_bytes(path, limits.TEXT_FILE_BYTES).decode("utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: the file is not UTF-8: save it in that encoding") from error
+        raise InputError("the file is not UTF-8: save it in that encoding") from error
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: this is not valid TOML: {error}") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"this is not valid TOML: {error}") from error
 
 
 def _config(data: dict[str, Any], path: Path) -> Config:

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.proto import parse_length_prefixed
 
 from .. import limits
-from ..errors import InputError
+from ..errors import InputError, blaming
 from ..files import read_bytes
 from ..text import bracketed
 from .images import decode_image
@@ -41,10 +41,8 @@ class Recording:
         """One array for each sensor, in ML-Agents' order. PNG images come channels first; the rest as recorded."""
         arrays = []
         for sensor, observation in enumerate(self.agents[step].observations):
-            try:
+            with blaming(f"observation {sensor} of step {step + 1} is damaged"):
                 arrays.append(_decode(observation))
-            except InputError as error:
-                raise InputError(f"observation {sensor} of step {step + 1} is damaged: {error}") from error
         return arrays
 
     def allowed_actions(self, step: int) -> np.ndarray | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import limits
-from ..errors import InputError
+from ..errors import InputError, blaming
 from ..files import read_bytes
 from ..releases.versions import VERSION, order
 from .project import absolute, relative_name
@@ -106,10 +106,8 @@ def _is_stale(locked: Package, asked: Package) -> bool:
 def _read_json(path: Path) -> dict[str, Any]:
     if not isfile(path):
         return {}
-    try:
+    with blaming(path):
         return _parse(read_bytes(path, limits.TEXT_FILE_BYTES))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def _read_archive(path: Path) -> dict[str, Any]:

@@ -51,8 +51,7 @@ class Export:
         return any(isinstance(inner, torch.jit.ScriptModule) for inner in self.module.modules())
 
     def _examples(self, batch: int) -> tuple[torch.Tensor, ...]:
-        batch = self.fixed_batch or batch
-        return tuple(torch.ones(port.with_batch(batch), dtype=getattr(torch, port.dtype)) for port in self.ports)
+        return example_inputs(self.ports, self.fixed_batch or batch)
 
     def _traced(self, opset: int) -> onnx.ModelProto:
         axes = None if self.fixed_batch else {port.name: {port.batch_axis: BATCH} for port in self.ports}
@@ -84,6 +83,10 @@ class Export:
             if results[name].shape != expected.shape:
                 raise InputError(f"the exported '{name}' does not grow with the batch")
         return model
+
+
+def example_inputs(ports: Sequence[Port], batch: int) -> tuple[torch.Tensor, ...]:
+    return tuple(torch.ones(port.with_batch(batch), dtype=getattr(torch, port.dtype)) for port in ports)
 
 
 def common_opset(exports: Sequence[Export]) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ...checks import limits
-from ...checks.errors import InputError
+from ...checks.errors import InputError, blaming
 from ...checks.files import check_readable, read_bytes
 from ...checks.text import bracketed
 from ..policies.normalizer import Normalizer
@@ -24,10 +24,8 @@ _ONLY_OBSERVATION = None
 def attach_normalizer(policy: Policy, path: Path | None, checkpoint: Path) -> None:
     """Put the statistics in `path` in front of the network. Without one, warn of any that lie nearby and fit."""
     if path is not None:
-        try:
+        with blaming(path):
             policy.observations = _normalized(policy.observations, path)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
         if not any(observation.normalizer for observation in policy.observations):
             policy.notes.append(f"{path.name} normalises only rewards, so it changes nothing.")
         return

@@ -16,7 +16,7 @@ from ..weights import Weights
 from .attention import Attention
 from .encoders import PROCESSORS, image_encoder, linear_encoder, vector_encoder
 
-_BODY = "network_body._body_endoder"  # the trainer's own spelling
+BODY = "network_body._body_endoder"  # the trainer's own spelling
 _MOST_TO_TRY_AS_GOALS = 12
 
 
@@ -31,9 +31,9 @@ class Body(Layer):
         buffers = {index: o.name for index, o in enumerate(observations) if o.is_buffer}
         self.buffer_names = list(buffers.values())
         self.attention = Attention(weights, list(buffers)) if buffers else None
-        has_goals = weights.any_under(f"{_BODY}.layers")
-        self.layers = linear_encoder(weights, f"{_BODY}.layers" if has_goals else f"{_BODY}.seq_layers")
-        self.generated = GeneratedLayer(weights, f"{_BODY}.layers.{len(self.layers)}") if has_goals else None
+        has_goals = weights.any_under(f"{BODY}.layers")
+        self.layers = linear_encoder(weights, f"{BODY}.layers" if has_goals else f"{BODY}.seq_layers")
+        self.generated = GeneratedLayer(weights, f"{BODY}.layers.{len(self.layers)}") if has_goals else None
 
         widths = {o.name: _encoded_width(self.encoders[o.name], o) for o in observations if not o.is_buffer}
         self._check_width(sum(widths.values()) + (self.attention.width if self.attention else 0))

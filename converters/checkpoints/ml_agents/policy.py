@@ -14,7 +14,7 @@ from ..archives import read_torch_file
 from ..formats import ml_agents_files
 from ..layers import array
 from ..weights import Weights
-from .body import Body
+from .body import BODY, Body
 from .observations import read_observations
 
 _GAUSSIAN = "action_model._continuous_distribution"
@@ -30,7 +30,7 @@ _CLIPPED_AT_THREE = Scaling(1 / 3, 0, -1, 1)
 def read_policy(path: Path, options: PolicyOptions) -> Policy:
     path = _choose_file(path, options.policy)
     weights = Weights(read_torch_file(path, trust_code=options.trust_code)["Policy"])
-    if not weights.any_under("network_body._body_endoder"):
+    if not weights.any_under(BODY):
         raise InputError("the checkpoint is from a trainer before 0.26, whose networks are not supported")
     observations, notes = read_observations(path, weights, options)
     body = Body(weights, observations, options.goal)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ....checks import limits
-from ....checks.errors import InputError, did_you_mean
+from ....checks.errors import InputError, blaming, did_you_mean
 from ....checks.files import read_bytes
 from ....checks.text import first_few
 from ..formats import RLLIB_ALGORITHM_FILE, RLLIB_CLASS_FILE
@@ -39,10 +39,8 @@ class Component:
 
     def _read(self, name: str) -> Any:
         shown = f"{self.folder.name}/{name}"
-        try:
+        with blaming(shown):
             data = read_bytes(self.folder / name, limits.CHECKPOINT_BYTES)
-        except InputError as error:
-            raise InputError(f"{shown}: {error}") from error
         return read_pickle(data, shown, trust_code=self.trust_code)
 
 

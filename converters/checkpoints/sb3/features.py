@@ -31,6 +31,7 @@ class Features:
         self._archive = archive
         given = settings.get("features_extractor_class", None)
         self._extractor = default_extractor if given is None else describe(given)
+        self._is_custom = self._extractor not in (FLATTEN, NATURE_CNN, COMBINED)
         self._arguments = settings.get("features_extractor_kwargs", {})
         self._scales_images = settings.get("normalize_images", True)
         space = read_space(archive.field("observation_space"))
@@ -48,7 +49,7 @@ class Features:
         ]
 
     def encoder(self, prefix: str) -> nn.Module:
-        if self._extractor not in (FLATTEN, NATURE_CNN, COMBINED):
+        if self._is_custom:
             return self._custom_encoder(prefix)
         if unknown := sorted(map(str, self._arguments.keys() - _EXTRACTOR_SETTINGS)):
             raise InputError(f"features_extractor_kwargs has settings that mlcheck does not know: {first_few(unknown)}")
@@ -89,8 +90,7 @@ class Features:
     def _image(self, key: str | None, space: Leaf, options: PolicyOptions) -> Image | None:
         if not isinstance(space, Box) or len(space.shape) != 3:
             return None
-        is_custom = self._extractor not in (FLATTEN, NATURE_CNN, COMBINED)
-        if not (_is_image(space) or is_custom or self._goes_through_cnn(space)):
+        if not (_is_image(space) or self._is_custom or self._goes_through_cnn(space)):
             return None
         channels_last = not self._goes_through_cnn(space) and bool(np.argmin(space.shape) == 2)
         if options.image_layout:

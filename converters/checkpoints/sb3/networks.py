@@ -64,7 +64,7 @@ def recurrent_actor_critic(weights: Weights, settings: Settings, use_sde: bool) 
 
 def soft_actor_critic(weights: Weights, settings: Settings, _use_sde: bool) -> Parts:
     """SAC and TQC."""
-    settings.get("n_quantiles", None)
+    settings.get("n_quantiles", None)  # Only TQC's critics use it; asking marks it as known.
     return _squashed_gaussian(weights, settings, settings.mlp("actor.latent_pi", nn.ReLU))
 
 

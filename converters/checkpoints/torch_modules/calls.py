@@ -35,8 +35,12 @@ class Call:
         if "obs" not in names:
             names[0] = "obs"
         arguments = dict(itertools.zip_longest(names, examples))
-        weight = next((parameter for parameter in module.parameters() if parameter.ndim > 1), None)
-        return cls(module.eval(), arguments, first_weight=weight)
+        return cls(module.eval(), arguments, first_weight=first_weight_of(module))
+
+
+def first_weight_of(module: nn.Module) -> Tensor | None:
+    """If the module begins with a linear layer, this tells the width of its input."""
+    return next((parameter for parameter in module.parameters() if parameter.ndim > 1), None)
 
 
 class Flattened(nn.Module):

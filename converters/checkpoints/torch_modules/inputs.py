@@ -12,6 +12,7 @@ from ...policies.options import PolicyOptions
 from ...policies.roles import check_input_names, shaped_port
 from ...policies.writer import BATCH, Port
 from ..damage import first_line
+from ..export import example_inputs
 from .calls import Call, Flattened, flatten
 
 _BATCH_UNLIKE_OTHER_SIZES = 7
@@ -51,8 +52,7 @@ def _layers_first(port: Port, example: Tensor | None, options: PolicyOptions) ->
 
 
 def _failure(call: Call, ports: Sequence[Port]) -> str | None:
-    batch = call.fixed_batch or _BATCH_UNLIKE_OTHER_SIZES
-    tensors = [torch.ones(port.with_batch(batch), dtype=getattr(torch, port.dtype)) for port in ports]
+    tensors = example_inputs(ports, call.fixed_batch or _BATCH_UNLIKE_OTHER_SIZES)
     try:
         with torch.no_grad():
             Flattened(call.reference or call.module, call.arguments)(*tensors)

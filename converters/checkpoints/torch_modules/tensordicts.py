@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .calls import Call
+from .calls import Call, first_weight_of
 
 Key = str | tuple[str, ...]
 
@@ -29,9 +29,8 @@ def tensordict_call(module: Any, examples: Mapping[Key, Tensor]) -> Call:
     fed_back = [("next", *_path(key)) for key in _state_examples(module)]
     outputs = [key for kept in _KEPT_OUTPUTS for key in module.out_keys if _path(key)[-1] == kept] or module.out_keys
     written = _Step(module, keys, [*outputs, *(key for key in fed_back if key not in outputs)])
-    weight = next((parameter for parameter in module.parameters() if parameter.ndim > 1), None)
     arguments = {names[key]: known.get(key) for key in keys}
-    return Call(written, arguments, reference=written.as_in_torchrl, first_weight=weight)
+    return Call(written, arguments, reference=written.as_in_torchrl, first_weight=first_weight_of(module))
 
 
 class _Step(nn.Module):
