@@ -10,9 +10,9 @@ import click
 from ..checks.config import Config, read_config
 from ..checks.errors import InputError
 from ..checks.unity.project import absolute, enclosing_project, find_project, repository_of
-from . import options
+from . import check_wording, options
 from .check_report import print_report
-from .ci_formats.wording import Json
+from .check_wording import Json
 from .html import print_page
 from .targets_in_use import config_around
 
@@ -86,14 +86,14 @@ def _locate(start: Path, config_path: Path | None) -> tuple[Path, Config]:
 
 
 def _print(report: Json, output_format: str, verbose: bool) -> None:
-    from .ci_formats import github, junit, markdown, sarif, wording
+    from .ci_formats import github, junit, markdown, sarif
 
     if output_format == "text":
         print_report(report, verbose=verbose)
     elif output_format == "json":
         options.print_json(report)
     elif output_format == "html":
-        print_page("check", report=report, wording=wording)
+        print_page("check", report=report, wording=check_wording)
     else:
         module = {"github": github, "junit": junit, "markdown": markdown, "sarif": sarif}[output_format]
         click.echo(module.render(report).encode(), nl=False)

@@ -10,7 +10,7 @@ from ..checks.unity.documents import Place
 from .check_fix import Fix
 from .check_models import CheckedModel
 from .check_project import Checked, Settings
-from .ci_formats.wording import Json
+from .check_wording import Json
 from .options import Exit
 
 

@@ -45,11 +45,11 @@ def check_models(survey: Survey, targets: Sequence[Target], config: Config, jobs
         if (path in own or path in assigned or assets.guids.get(path) in survey.held) and not config.excludes(path)
     ]
     readable = [model for model in models if model.path.suffix.lower() == ".onnx"]
-    results = dict(zip(readable, run_each(partial(_check, targets), readable, jobs), strict=True))
-    checked = ((model, results.get(model, model)) for model in models)
-    return [
-        replace(model, error=str(result)) if isinstance(result, InputError) else result for model, result in checked
-    ]
+    checked = {
+        model.path: replace(model, error=str(result)) if isinstance(result, InputError) else result
+        for model, result in zip(readable, run_each(partial(_check, targets), readable, jobs), strict=True)
+    }
+    return [checked.get(model.path, model) for model in models]
 
 
 def model_findings(model: CheckedModel) -> Iterator[Located]:

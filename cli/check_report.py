@@ -1,8 +1,8 @@
 """The terminal report of `check`."""
 
 from ..checks.text import counted
-from .ci_formats import wording
-from .ci_formats.wording import Json
+from . import check_wording as wording
+from .check_wording import Json
 from .terminal import say, say_rows
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ...checks.errors import InputError
 from ...checks.text import printable
+from ..check_wording import Json, full_text, package_lines, summary
 from . import markdown
-from .wording import Json, full_text, package_lines, summary
 
 SUMMARY_BYTES = 1_000_000  # GitHub drops a summary over 1 MiB
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}

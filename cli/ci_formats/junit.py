@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ...checks.text import printable
-from .wording import Json, full_text, where
+from ..check_wording import Json, full_text, where
 
 
 def render(report: Json) -> str:

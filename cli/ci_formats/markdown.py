@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ...checks.text import printable
-from .wording import (
+from ..check_wording import (
     COMPARISON_HEADINGS,
     Json,
     agent_groups,

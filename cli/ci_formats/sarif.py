@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from ...checks.rules.registry import Rule, rules
 from ...checks.text import printable
-from .wording import Json, full_text
+from ..check_wording import Json, full_text
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 

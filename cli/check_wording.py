@@ -1,13 +1,14 @@
-"""Sentences that every format of the report shares."""
+"""Sentences that every format of the report of `check` shares."""
 
 from collections import Counter
 from typing import Any
 
-from ...checks.findings import Effect
-from ...checks.text import counted, first_few
-from ...checks.unity.packages import describe
+from ..checks.findings import Effect
+from ..checks.text import counted, first_few
+from ..checks.unity.packages import describe
 
 Json = dict[str, Any]
+COMPARISON_HEADINGS = ["input", "sensor", "agent", "model", ""]
 
 
 def where(finding: Json) -> str:
@@ -69,9 +70,8 @@ def agent_groups(report: Json) -> list[tuple[Json, int]]:
     """One agent for each kind in each file, with the number that are like it."""
     groups: dict[tuple[str, ...], list[Json]] = {}
     for agent in report["agents"]:
-        groups.setdefault(tuple(agent[key] for key in ("path", "behavior", "model", "verdict", "reason")), []).append(
-            agent
-        )
+        kind = tuple(agent[key] for key in ("path", "behavior", "model", "verdict", "reason"))
+        groups.setdefault(kind, []).append(agent)
     return [(agents[0], len(agents)) for agents in groups.values()]
 
 
@@ -79,6 +79,3 @@ def comparison_cells(row: Json) -> list[str]:
     """Under COMPARISON_HEADINGS."""
     mark = {True: "ok", False: "differs", None: "?"}[row["agrees"]]
     return [row["name"], row["sensor"], row["agent"] or "-", row["model"] or "-", mark]
-
-
-COMPARISON_HEADINGS = ["input", "sensor", "agent", "model", ""]
