@@ -81,6 +81,14 @@ def live_zeros(site: Builder, dim: Dim, sources: Iterable[Value]) -> Value:
     raise Unknown(f"no tensor has the dynamic size ({dim}) that is needed")
 
 
+def live_size(site: Builder, dim: Dim, sources: Iterable[Value]) -> Value:
+    """A size as a float tensor of shape [1]. An open one is a sum of ones."""
+    if isinstance(dim, int):
+        return site.constant([dim], "float32")
+    ones = safe.reshape(site, site.op("Add", live_zeros(site, dim, sources), 1), [dim])
+    return site.reduce("ReduceSum", ones, [0])
+
+
 def _zeros_along(site: Builder, source: Value, kept: int | None) -> Value:
     for axis, size in enumerate(source.shape):
         if axis != kept and size != 1:

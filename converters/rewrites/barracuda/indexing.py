@@ -8,7 +8,7 @@ from ....checks.graph import Dim, Node, Open, Unknown, Value
 from ...builder import INT64_MAX
 from .. import Site, rewrite
 from . import safe
-from .broadcast import broadcast
+from .broadcast import broadcast, live_size
 
 
 @rewrite("split-part-unregistered", "split-without-sizes", ops=["Split"])
@@ -57,7 +57,7 @@ def gather_with_plain_indices(node: Node, site: Site) -> Value:
     axis = node.attribute("axis", 0) % x.rank
     if indices.constant is None:
         flat = site.reshape(safe.to_float(site, indices), [-1])
-        wrap = site.op("Mul", site.cast(site.op("Less", flat, 0), "float32"), x.size(axis))
+        wrap = site.op("Mul", site.cast(site.op("Less", flat, 0), "float32"), live_size(site, x.dim(axis), [x]))
         picked = site.gather(x, site.cast(site.op("Add", flat, wrap), "int64"), axis)
     elif isinstance(x.dim(axis), Open):
         rows = [site.slice(x, axis, index, index + 1 or INT64_MAX) for index in indices.array.ravel().tolist()]

@@ -6,7 +6,6 @@ shape from a Shape is written with literals, and a size that is used as a number
 
 from collections.abc import Callable
 
-import numpy as np
 import onnx
 
 from ....checks.graph import Graph, Node, Unknown, Value
@@ -16,7 +15,7 @@ from ...portable import is_fixed
 from ...splice import Replacement, Splice
 from .. import Declined, Job, Site, model_rewrite, rewrite
 from . import positions, resize, safe, shapes
-from .broadcast import Sources, live_zeros, measurements
+from .broadcast import Sources, live_size, measurements
 
 _WITHOUT_SHAPE: dict[str, Callable[[Node, Site], Replacement]] = {
     "ConstantOfShape": shapes.fill_by_adding_zeros,
@@ -100,14 +99,7 @@ def _stored(node: Node, site: Site) -> Replacement:
 
 
 def _counted(node: Node, site: Site) -> Value:
-    """Each open size is a sum of ones."""
-    sizes = []
-    for dim in node.output.as_dims:
-        if isinstance(dim, int):
-            sizes.append(site.constant(np.array([dim], np.float32)))
-        else:
-            ones = safe.reshape(site, site.op("Add", live_zeros(site, dim, Sources(node)), 1), [dim])
-            sizes.append(site.reduce("ReduceSum", ones, [0]))
+    sizes = [live_size(site, dim, Sources(node)) for dim in node.output.as_dims]
     return site.cast(site.op("Floor", site.concat(sizes, 0)), "int64")
 
 
