@@ -166,6 +166,8 @@ KERNELS = [
          constants={"early": ints(-9), "end": ints(3), "axis": ints(1)}),
     Case("slice-start-not-clamped", V13, "y = Slice(x, early, end, axis)", ("early", "axis"), V21,
          constants={"early": ints(-(2**63)), "end": ints(2), "axis": ints(0)}),
+    Case("slice-start-not-clamped", V13, "y = Slice(x, early, end, axis, back)", ("early", "axis"), V21,
+         constants={"early": ints(-9), "end": ints(-20), "axis": ints(1), "back": ints(-1)}),
     Case("resize-mode-unsupported", V24, 'y = Resize<mode="cubic">(x, , scales)', ("cubic", "linear"), inputs=IMAGE,
          constants={"scales": floats(1, 1, 2, 2)}),
     Case("resize-axes-ignored", V24, "y = Resize<axes=[2,3]>(x, , scales)", ("[2,3]", "[0,1]"), inputs=IMAGE, opset=18,

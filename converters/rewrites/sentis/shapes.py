@@ -62,7 +62,7 @@ def slice_axis_by_axis(node: Node, site: Site) -> Value:
         if start == 0 and step < 0 and end <= _BEFORE_ANY_AXIS:
             x = site.slice(x, axis, 0, 1)
         elif isinstance(size, int) and step != 1:
-            x = site.gather(x, range(size)[start:end:step], axis)
+            x = site.gather(x, range(size)[max(start, -size) : end : step], axis)
         elif isinstance(size, int):
             x = site.slice(x, axis, max(start, -size), end)
         else:
@@ -113,7 +113,7 @@ def empty_shape(node: Node, site: Site) -> Value:
 def squeeze_to_scalar(node: Node, site: Site) -> Value:
     """Write a Reshape to a scalar as Squeeze."""
     if node.output.rank:
-        raise Declined("")
+        raise Declined
     return site.squeeze(node.input(), range(node.input().rank))
 
 
