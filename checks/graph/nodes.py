@@ -63,6 +63,11 @@ class Value:
     def is_float(self) -> bool:
         return "float" in self.dtype
 
+    @property
+    def is_known_float(self) -> bool:
+        """Like `is_float`, but false for an unknown type."""
+        return "float" in (self.known_dtype or "")
+
     @cached_property
     def known_shape(self) -> Shape | None:
         shapes = [shape for trace in self.graph.traces if (shape := trace.samples[self].shape) is not None]

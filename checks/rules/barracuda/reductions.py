@@ -91,15 +91,16 @@ def softmax_axes_differ(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """
     if not node.input().rank:
         return
-    wanted, used = _sizable(node, _onnx_axes(node)), _sizable(node, _softmax_axes(node, runtime))
+    wanted, used = _sizable(node, softmax_axes(node)), _sizable(node, _barracuda_axes(node, runtime))
     if wanted != used and not (wanted < used and _only_differences_count(node, wanted)) and not _is_cut_off(node):
         yield Hit(f"{node.op} normalises over other axes than ONNX does", node)
 
 
-def _onnx_axes(node: Node) -> list[int] | range:
+def softmax_axes(node: Node) -> range:
+    """The axes that a Softmax or LogSoftmax spans in ONNX."""
     rank, is_single_axis = node.input().rank, node.output.graph.opset >= 13
     axis = node.attribute("axis", -1 if is_single_axis else 1) % rank
-    return [axis] if is_single_axis else range(axis, rank)
+    return range(axis, axis + 1 if is_single_axis else rank)
 
 
 def _is_cut_off(node: Node) -> bool:
@@ -124,12 +125,12 @@ def _only_differences_count(node: Node, axes: set[int]) -> bool:
     for reader in node.output.readers:
         if reader.op not in (*ARG_REDUCTIONS, "LogSoftmax", "Softmax"):
             return False
-        if not axes.issuperset(reduced_axes(reader) if reader.op in ARG_REDUCTIONS else _onnx_axes(reader)):
+        if not axes.issuperset(reduced_axes(reader) if reader.op in ARG_REDUCTIONS else softmax_axes(reader)):
             return False
     return True
 
 
-def _softmax_axes(node: Node, runtime: Runtime) -> list[int] | range:
+def _barracuda_axes(node: Node, runtime: Runtime) -> list[int] | range:
     rank, axis = node.input().rank, node.attribute("axis", 1)
     axis += rank * (axis < 0)
     if (rank, axis) == (2, 1):

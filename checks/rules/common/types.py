@@ -74,8 +74,8 @@ def float16_not_rounded(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """A cast to float16 does not round.
 
     The runtime computes in float32, so its results are more precise than the model's own. They differ by about one
-    part in a thousand (in a hundred for bfloat16, which is a warning), and by more where
-    the model relies on that rounding.
+    part in a thousand (in a hundred for bfloat16, which is a warning), and by more where the model relies on that
+    rounding.
 
     Export in float32, and check that the policy still behaves.
     """

@@ -78,7 +78,7 @@ def slice_without_axes(node: Node, runtime: Runtime) -> Iterator[Hit]:
 def range_needs_scalars(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Range refuses a bound of shape [1].
 
-    ONNX asks for scalars, but onnxruntime also takes vectors with one element, so such files are about.
+    ONNX asks for scalars, but onnxruntime also takes vectors with one element, so such files exist.
 
     Squeeze the bounds.
     """
@@ -134,7 +134,7 @@ def empty_constant_unsupported(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     Use Squeeze to get a scalar.
     """
     for value, sample in graph.traces[0].samples.items():
-        if 0 not in (sample.shape or ()) or "float" in str(sample.dtype) or value.is_input:
+        if 0 not in (sample.shape or ()) or value.is_known_float or value.is_input:
             continue
         if not is_static(beliefs(graph, runtime).shapes.get(value)):
             continue

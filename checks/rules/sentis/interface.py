@@ -96,13 +96,13 @@ def constant_output_dropped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
 
     Make the constant a float, or compute it at run time.
     """
-    if not any(value.is_constant and "float" not in str(value.known_dtype) for value in graph.outputs):
+    if not any(value.is_constant and not value.is_known_float for value in graph.outputs):
         return
     known = beliefs(graph, runtime)
     kept = [
         value
         for value in graph.values.values()
-        if value in known.constants and "float" not in str(value.known_dtype)
+        if value in known.constants and not value.is_known_float
         if value.is_output or any(r in graph.live and not known.constants.issuperset(r.results) for r in value.readers)
     ]
     first = {}

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...graph import Node
+from ...graph.nodes import REDUCE_OPS
 from .. import Effect, Hit, Runtime, Severity, node_rule
 from ..common.bounds import bounds
 from ..common.liveness import is_live
 from .importer.redundancy import KEEPS_SINGLE_ELEMENT
 
-REDUCTIONS = (
-    *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin"),
-    *("ReduceProd", "ReduceSum", "ReduceSumSquare"),
-)
 _LSTM_DEFAULTS = {
     "activation_alpha": {
         "Affine": 1,
@@ -94,13 +91,13 @@ def gelu_approximation_ignored(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit("Gelu is computed exactly, not with tanh: the difference is below 0.0005", node)
 
 
-@node_rule("reduction-skipped", *REDUCTIONS, effect=Effect.WRONG_OUTPUT)
+@node_rule("reduction-skipped", *REDUCE_OPS, effect=Effect.WRONG_OUTPUT)
 def reduction_skipped(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """A reduction without axes is removed although it has work to do.
 
     With `noop_with_empty_axes`, ReduceL1, ReduceL2, ReduceLogSum and ReduceSumSquare still apply their absolute value,
-    logarithm or square. The oldest releases also skip some reductions whose `axes` are an empty tensor,
-    which means all.
+    logarithm or square. The oldest releases also skip some reductions whose `axes` are an empty tensor, which means
+    all.
 
     Use the elementwise operator, or list the axes.
     """
@@ -116,7 +113,7 @@ def reduction_skipped(node: Node, runtime: Runtime) -> Iterator[Hit]:
         yield Hit(f"{node.op} with an empty list of axes is removed", node)
 
 
-@node_rule("empty-axis-not-reduced", *REDUCTIONS, effect=Effect.WRONG_OUTPUT)
+@node_rule("empty-axis-not-reduced", *REDUCE_OPS, effect=Effect.WRONG_OUTPUT)
 def empty_axis_not_reduced(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """Reducing an axis of size 0 leaves it empty.
 

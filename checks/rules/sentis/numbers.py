@@ -57,10 +57,10 @@ def arg_max_cast_dropped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     seeming_floats: set[Value] = set()
     uncast: dict[Value, Node] = {}  # Integers that should be floats by now, with the Cast that was removed.
     for node in filter(is_live, graph.nodes()):
-        operands, is_float = node.operands, "float" in str(node.results[0].known_dtype)
+        operands, is_float = node.operands, node.results[0].is_known_float
         if node.op in ("Shape", "Size") or not operands:
             continue
-        if node.op in ("ArgMax", "ArgMin") and "float" in str(operands[0].known_dtype):
+        if node.op in ("ArgMax", "ArgMin") and operands[0].is_known_float:
             seeming_floats.update(node.results)
         elif operands[0] in seeming_floats and node.op == "Cast" and is_float:
             uncast[node.output] = node

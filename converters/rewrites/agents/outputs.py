@@ -52,7 +52,7 @@ def publish_plain_actions(graph: Graph, job: Job) -> onnx.ModelProto:
     model = AgentModel(graph)
     kinds = [kind for kind in only_deterministic(model) if f"deterministic_{kind}" in model.outputs]
     if not kinds or any(kind in graph.values for kind in kinds):
-        raise Declined("")
+        raise Declined
     for kind in kinds:
         source = model.outputs[f"deterministic_{kind}"]
         graph.model.graph.node.append(onnx.helper.make_node("Identity", [source.name], [kind]))

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import onnx
 
 from ....checks.graph import Dim, Graph, Node, Shape, Unknown, Value
+from ....checks.rules.barracuda.importer.folding import REDUCTIONS
+from ....checks.rules.barracuda.reductions import softmax_axes
 from ...builder import Builder
 from ...portable import product
 from ...splice import Splice
@@ -19,7 +21,6 @@ from . import safe
 from .arithmetic import BROADCASTING, UNARY
 from .broadcast import Sources, add_zeros
 from .indexing import slice_bounds
-from .reductions import REDUCTIONS, softmax_axes
 
 _VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
 

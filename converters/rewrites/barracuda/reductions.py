@@ -3,11 +3,11 @@
 import numpy as np
 
 from ....checks.graph import Node, Value
+from ....checks.rules.barracuda.importer.folding import REDUCTIONS
+from ....checks.rules.barracuda.reductions import softmax_axes
 from ...portable import along, literal, reduced
 from .. import Declined, Site, rewrite
 from . import safe
-
-REDUCTIONS = ["ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"]
 
 
 @rewrite(
@@ -66,11 +66,3 @@ def write_out_batch_norm(node: Node, site: Site) -> Value:
     scale, bias, mean, variance = (along(site, site.cast(value, x.dtype), 1, x.rank) for value in node.operands[1:])
     spread = literal(site, site.op("Sqrt", site.op("Add", variance, node.attribute("epsilon", 1e-5))))
     return site.op("Add", site.op("Mul", site.op("Div", site.op("Sub", x, mean), spread), scale), bias)
-
-
-def softmax_axes(node: Node) -> range:
-    rank = node.input().rank
-    if node.output.graph.opset < 13:
-        return range(node.attribute("axis", 1) % rank, rank)
-    axis = node.attribute("axis", -1) % rank
-    return range(axis, axis + 1)

@@ -4,11 +4,11 @@ import onnx
 
 from ....checks.graph import Graph, Node, Value
 from ....checks.releases import Target
+from ....checks.rules.barracuda.importer.folding import REDUCTIONS
 from ...opset import OPSET, NoOtherForm, lower_opset, raise_opset
 from ...splice import Splice
 from .. import Declined, Job, Site, model_rewrite, rewrite
 from . import safe
-from .reductions import REDUCTIONS
 
 _FIRST_OPSET_WITH_COUNT_INPUT = 10
 

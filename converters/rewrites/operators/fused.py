@@ -45,10 +45,8 @@ def split_fused_matmul(node: Node, site: Site) -> Value:
             order[-2:] = reversed(order[-2:])
         return literal(site, site.transpose(x, order))
 
-    result, alpha = (
-        site.op("MatMul", operand(node.input(), "A"), operand(node.input(1), "B")),
-        node.attribute("alpha", 1),
-    )
+    result = site.op("MatMul", operand(node.input(), "A"), operand(node.input(1), "B"))
+    alpha = node.attribute("alpha", 1)
     return result if alpha == 1 else site.op("Mul", result, alpha)
 
 

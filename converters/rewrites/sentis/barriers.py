@@ -29,10 +29,10 @@ def separate_with_max(node: Node, site: Site) -> Replacement:
     """Put Max(t, t) between two nodes, so that the optimiser does not fuse them."""
     if (operand := site.hit.value) is None:
         if node.op != "Gemm" or node.optional_input(2) is None:
-            raise Declined("")
+            raise Declined
         return _gemm_then_add(node, site)
     if operand.is_constant:
-        raise Declined("")
+        raise Declined
     guarded = barrier(site, operand)
     return site.copy(node, [guarded if value is operand else value for value in node.inputs])
 
@@ -55,7 +55,7 @@ def _gemm_then_add(node: Node, site: Site) -> Value:
 def constant_factor_last(node: Node, site: Site) -> Replacement:
     """Write k * Sigmoid(x) as Sigmoid(x) * k."""
     if not node.input().is_constant:
-        raise Declined("")
+        raise Declined
     return site.copy(node, node.inputs[::-1])
 
 

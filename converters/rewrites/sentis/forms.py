@@ -79,10 +79,9 @@ def spell_out_reduction(node: Node, site: Site) -> Value:
 @rewrite("empty-axis-not-reduced")
 def fill_with_neutral_value(node: Node, site: Site) -> Value:
     """Replace a reduction over no elements with its neutral value."""
-    if not node.input().is_float and node.op in ("ReduceMax", "ReduceMin"):
-        raise Declined("")
-    if not node.ints("axes", 1):
-        raise Declined("")
+    lacks_infinity = not node.input().is_float and node.op in ("ReduceMax", "ReduceMin")
+    if lacks_infinity or not node.ints("axes", 1):
+        raise Declined
     return site.constant(np.full(node.output.static_shape, _NEUTRAL.get(node.op, 0)), node.output.dtype)
 
 
@@ -135,7 +134,7 @@ def resize_every_axis(node: Node, site: Site) -> Replacement:
     """Give Resize a scale or a size for every axis."""
     x, scales = node.input(), resize_scales(node)
     if node.optional_input(1) or node.attribute("keep_aspect_ratio_policy", "stretch") != "stretch":
-        raise Declined("")
+        raise Declined
     given, kept = (scales, np.ones(x.rank, np.float32)) if scales else (node.input(3), site.op("Shape", x))
     places = np.arange(x.rank) + len(node.attribute("axes"))
     places[node.attribute("axes")] = np.arange(len(node.attribute("axes")))
@@ -147,7 +146,7 @@ def resize_every_axis(node: Node, site: Site) -> Replacement:
 def compute_output_at_run_time(node: Node, site: Site) -> Value:
     """Add a zero that depends on the input, so that the output is no longer a constant."""
     if not site.graph.inputs or site.hit.value is not node.output:
-        raise Declined("")
+        raise Declined
     x = site.cast(site.graph.inputs[0], "float32")
     zero = zeros_like(site, site.op("ReduceMax", x, keepdims=0))
     return site.cast(site.op("Add", site.cast(zero, "int64"), site.ints(node.output.array)), node.output.dtype)

@@ -66,14 +66,14 @@ def _operation(layer: Layer) -> Hashable:
     if any(name in layer.node.attributes for name in _ATTRIBUTES_BECOME_CONSTANTS.get(layer.op, ())):
         return layer
     if layer.op == "Cast":
-        return layer.op, "float" in str(layer.output.value.known_dtype)
+        return layer.op, layer.output.value.is_known_float
     attributes = frozenset(entry.SerializeToString() for entry in layer.node.proto.attribute)
     return layer.op, len(layer.outputs), attributes if layer.op == layer.node.op or layer.op == "MatMul" else None
 
 
 def _identity(tensor: Tensor, model: Model) -> Hashable:
     if tensor.is_constant and tensor.value in model.known.constants:
-        entries = model.known.entries(tensor.value) if "float" not in str(tensor.value.known_dtype) else None
+        entries = None if tensor.value.is_known_float else model.known.entries(tensor.value)
         if entries is not None:
             return tensor.shape, entries
     return tensor

@@ -57,7 +57,7 @@ def _can_merge(first: Layer, second: Layer, model: Model) -> bool:
         return len(second.inputs) == 3 and auto_pad(second.node) != "NOTSET"
     for scalar, other in ((first, second), (second, first)):
         if scalar.op == "ScalarMad" and other.op in _ARITHMETIC:
-            is_float = "float" in str(scalar.output.value.known_dtype)
+            is_float = scalar.output.value.is_known_float
             return is_float and (scalar.bias == 0 if other.op == "Mul" else scalar.scale == 1)
     return (first.op, second.op) in _MERGED_PAIRS
 
@@ -134,7 +134,7 @@ def _batch_norm_problem(first: Layer, second: Layer) -> tuple[str, Effect] | Non
 
 
 def _judge_rounding(first: Layer, second: Layer, middle: Tensor, model: Model) -> None:
-    if not first.op == second.op == "ScalarMad" or "float" not in str(first.output.value.known_dtype):
+    if not first.op == second.op == "ScalarMad" or not first.output.value.is_known_float:
         return
     carried = first.bias * second.scale
     if _LARGEST_FLOAT < abs(first.scale * second.scale) < math.inf:

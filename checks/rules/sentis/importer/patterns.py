@@ -72,7 +72,7 @@ class _Contraction:
             match.named[pattern].append(tensor)
             return pattern != "number" or tensor.is_scalar or not self.runtime.has("patterns-match-loosely")
         if not isinstance(pattern, tuple):
-            is_float = tensor.is_scalar and "float" in str(tensor.value.known_dtype)
+            is_float = tensor.is_scalar and tensor.value.is_known_float
             return is_float and tensor.number == np.float32(pattern)
         layer = self.producers.get(tensor)
         if layer is None or layer.op != pattern[0] or len(layer.inputs) < len(pattern) - 1:
@@ -190,13 +190,14 @@ def contract_scalar_steps(model: Model) -> None:
             continue
         if not is_loose and (x.shape is None or len(constant.shape or ()) > len(x.shape)):
             continue
-        is_float = "float" in str(constant.value.known_dtype)
+        is_float = constant.value.is_known_float
         if (number := constant.number) is None or not (is_float or _takes_integers(layer, model)):
             continue
         if x.shape == () and constant.shape == (1,):
             model.report("scalar-loses-axis", "a scalar combined with a one-element vector stays a scalar", layer, x)
         if layer.op == "Pow":
-            layer.op, layer.inputs = ("Identity", [x]) if number == 1 and not is_loose else (layer.op, layer.inputs)
+            if number == 1 and not is_loose:
+                layer.op, layer.inputs = "Identity", [x]
             continue
         layer.scale, layer.bias = _scale_and_bias(layer.op, number, constant_first)
         if layer.op == "Div" and number and abs(layer.scale) > float(np.finfo(np.float32).max):

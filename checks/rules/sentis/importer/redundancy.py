@@ -17,8 +17,8 @@ def seems_redundant(node: Node, known: Beliefs, runtime: Runtime) -> bool:
     x = known.shapes[node.operands[0]]
     match node.op:
         case "Cast" | "CastLike":
-            dtypes = node.operands[0].known_dtype, node.results[0].known_dtype
-            return None not in dtypes and ("float" in str(dtypes[0])) == ("float" in str(dtypes[1]))
+            before, after = node.operands[0], node.results[0]
+            return None not in (before.known_dtype, after.known_dtype) and before.is_float == after.is_float
         case "Concat":
             return len(node.operands) == 1
         case "Expand" | "Reshape":
