@@ -6,8 +6,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from statistics import median
 
 # Users have none of these set, but a shell or a test run may.
 _UNSET = ("MLCHECK_JOBS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PYTHONDONTWRITEBYTECODE")
@@ -25,15 +26,12 @@ class Cost:
 
 
 def measure(commands: dict[str, Command], repeats: int) -> dict[str, Cost]:
-    """The least of each figure. The commands take turns, so that a busy moment affects them alike."""
+    """The median of each figure. The commands take turns, so that a busy moment affects them alike."""
     runs: dict[str, list[Cost]] = {name: [] for name in commands}
     for _ in range(repeats):
         for name, command in commands.items():
             runs[name].append(_run(command))
-    return {
-        name: Cost(min(c.cpu for c in costs), min(c.wall for c in costs), min(c.megabytes for c in costs))
-        for name, costs in runs.items()
-    }
+    return {name: Cost(*map(median, zip(*map(astuple, costs), strict=True))) for name, costs in runs.items()}
 
 
 def _run(command: Command) -> Cost:

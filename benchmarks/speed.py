@@ -1,6 +1,6 @@
 """Measures mlcheck beside other tools, and exits with 1 if a ratio is over its bound.
 
-pip install -e ".[benchmarks]"
+pip install -e ".[benchmarks,torch]"
 python benchmarks/speed.py
 """
 
@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -88,7 +89,7 @@ def heavy_imports(command: str) -> list[str]:
 
 
 @click.command(help=__doc__)
-@click.option("--repeats", default=3, help="Runs of each command, of which the fastest counts.")
+@click.option("--repeats", default=3, help="Runs of each command, of which the median counts.")
 @click.option("--only", type=click.Choice(["inspect", "convert", "scaling"]), help="Measure only this part.")
 def main(repeats: int, only: str | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
@@ -102,6 +103,8 @@ def main(repeats: int, only: str | None) -> None:
             "convert": convert_ratios(repeats, overhead),
             "scaling": scaling_ratios(repeats),
         }
+        # onnxsim and the mobile usability checker import torch where they find it, which takes seconds.
+        click.echo(f"torch is {'installed' if find_spec('torch') else 'not installed'}.\n")
         click.echo("| Work | Measured | Ratio | Bound |\n|---|---|---|---|")
         all_hold = True
         for ratio in (ratio for name, part in parts.items() if only in (None, name) for ratio in part):
