@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import findings, model
+from support import findings, mlcheck, model, saved
 
 RELU = model("(float[B, 4] x) => (float[B, 4] y) { y = Relu(x) }")
 TOP_K = model("(float[B, 4] x) => (float[B, 2] y, int64[B, 2] i) { y, i = TopK(x, k) }", k=np.array([2]))
@@ -25,3 +25,12 @@ CLIP = model("(float[B, 4] x) => (float[B, 4] y) { y = Clip(x, m) }", m=np.float
 def test_a_rule_tells_the_fault_from_its_near_miss(rule, case, near_miss):
     assert rule in {finding.rule for finding in findings(*case)}
     assert rule not in {finding.rule for finding in findings(*near_miss)}
+
+
+def test_an_lstm_is_unrolled_for_pixel_shaders(tmp_path):
+    text = "(float[2, B, 3] x) => (float[2, 1, B, 2] y) { y, h, c = LSTM<hidden_size=2>(x, w, r) }"
+    path = saved(model(text, w=(1, 8, 3), r=(1, 8, 2)), tmp_path / "m.onnx")
+
+    results = [mlcheck("convert", path, "-t", "sentis-2.1", "--backend", name) for name in ("gpu-compute", "gpu-pixel")]
+
+    assert [result.stdout.splitlines()[-1].partition(":")[0] for result in results] == ["unchanged", "converted"]

@@ -24,7 +24,7 @@ from .broadcast import Sources, add_zeros, broadcast, live_zeros
     ops=["Reshape", "Flatten", "Squeeze", "Unsqueeze"],
 )
 def reshape_to_literal(node: Node, site: Site) -> Value:
-    """Reshape to a stored shape, with -1 for the batch."""
+    """Reshape to a stored shape, in a form that Barracuda does not take for a change of layout."""
     if any(not operand.needs_no_data for operand in node.operands[1:]):
         raise Declined("the shape depends on the data")
     if _squeezes_by_size(node):

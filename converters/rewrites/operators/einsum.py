@@ -22,7 +22,7 @@ class _Term:
         return [self.value.dim(self.labels.index(label)) for label in labels]
 
 
-@rewrite(UNSUPPORTED, ops=["Einsum"])
+@rewrite(UNSUPPORTED, "backend-lacks-operator", ops=["Einsum"])
 def expand_einsum(node: Node, site: Site) -> Value:
     """Write Einsum with ReduceSum, Transpose and MatMul."""
     operands = [value if value.is_float else site.cast(value, "float32") for value in node.operands]

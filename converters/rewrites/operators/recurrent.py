@@ -34,7 +34,7 @@ _WITH_ALPHA = ("Elu", "LeakyRelu", "ThresholdedRelu")
 _WITH_ALPHA_AND_BETA = ("Affine", "HardSigmoid", "ScaledTanh")
 
 
-@rewrite(UNSUPPORTED, "lstm-form-unsupported", ops=["GRU", "LSTM", "RNN"])
+@rewrite(UNSUPPORTED, "backend-lacks-operator", "lstm-form-unsupported", ops=["GRU", "LSTM", "RNN"])
 def unroll_recurrent_layer(node: Node, site: Site) -> Replacement:
     """Unroll a recurrent layer into Gemm, Slice and activations."""
     x, batch_first = node.input(), node.attribute("layout", 0) == 1
