@@ -1,9 +1,9 @@
-"""For each cause, a graph that has it and a near miss that does not."""
+"""The form of a case, and what the tables of cases share."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
-from support import fired, model
+from support import model
 
 V1_3, PRE_3, V2_0, V2_1, V2_3, V3_0 = (
     f"barracuda-{version}"
@@ -47,16 +47,3 @@ def floats(*values):
 VECTOR, TOKENS, IMAGE = "(float[B,6] x)", "(float[B,4,6] x)", "(float[B,2,6,8] x)"
 CONV = {"k": (3, 2, 3, 3)}
 ONE = np.float32(1)
-
-
-def assert_found(example):
-    assert fired(example.build(), example.target) == {example.rule}
-
-
-def assert_near_misses_are_fine(example):
-    assert example.fix or example.cured
-    if example.fix:
-        assert example.fix[0] in example.body
-        assert fired(example.build(fixed=True), example.target) == set()
-    if example.cured:
-        assert fired(example.build(), example.cured) == set()

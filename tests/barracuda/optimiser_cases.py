@@ -1,23 +1,6 @@
 """Faults of the layout guess and of merged layers."""
 
-import pytest
-from barracuda.cases import (
-    CONV,
-    IMAGE,
-    ONE,
-    PRE_3,
-    TOKENS,
-    V1_3,
-    V2_0,
-    V2_1,
-    V2_3,
-    V3_0,
-    VECTOR,
-    assert_found,
-    assert_near_misses_are_fine,
-    case,
-    ints,
-)
+from barracuda.cases import CONV, IMAGE, ONE, PRE_3, TOKENS, V1_3, V2_0, V2_1, V2_3, V3_0, VECTOR, case, ints
 
 CASES = [
     case(
@@ -207,9 +190,3 @@ CASES = [
         w=(6,),
     ),
 ]
-
-
-@pytest.mark.parametrize("example", CASES, ids=lambda example: example.rule)
-def test_the_cause_is_found_and_its_near_misses_are_not(example):
-    assert_found(example)
-    assert_near_misses_are_fine(example)

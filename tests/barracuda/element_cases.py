@@ -1,24 +1,7 @@
 """Faults of nodes that pick, repeat or compute single elements."""
 
 import numpy as np
-import pytest
-from barracuda.cases import (
-    IMAGE,
-    ONE,
-    PRE_3,
-    TOKENS,
-    V1_3,
-    V2_0,
-    V2_1,
-    V2_3,
-    V3_0,
-    VECTOR,
-    assert_found,
-    assert_near_misses_are_fine,
-    case,
-    floats,
-    ints,
-)
+from barracuda.cases import IMAGE, ONE, PRE_3, TOKENS, V1_3, V2_0, V2_1, V2_3, V3_0, VECTOR, case, floats, ints
 
 CASES = [
     case(
@@ -161,9 +144,3 @@ CASES = [
         flat=ints(-1, 24),
     ),
 ]
-
-
-@pytest.mark.parametrize("example", CASES, ids=lambda example: example.rule)
-def test_the_cause_is_found_and_its_near_misses_are_not(example):
-    assert_found(example)
-    assert_near_misses_are_fine(example)
