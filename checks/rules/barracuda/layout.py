@@ -6,12 +6,13 @@ from ...graph import Graph, Value
 from ...releases import Target
 from .. import Effect, Hit, Runtime, graph_rule
 from .declare import ASSERTION, CANNOT_RESHAPE, NOT_IN_DICTIONARY, OFF_AXIS
-from .importer.guess import guess_layout
+from .importer.folding import is_single
+from .importer.guess import guess_layout, is_channels_last_export
 from .importer.layer import Layer
+from .importer.linear import Fusion, constants_of
+from .importer.network import network
 from .importer.placement import Cause, Reason, follow_axes
 from .importer.transposes import join_transposes
-
-_CHANNELS_LAST_EXPORTERS = ("keras2onnx", "tf2onnx")
 
 
 def kept_in_onnx_order(graph: Graph, target: Target) -> set[Value]:
@@ -20,7 +21,7 @@ def kept_in_onnx_order(graph: Graph, target: Target) -> set[Value]:
     Raises `Unknown` where that depends on a shape that could not be inferred.
     """
     kept = set(follow_axes(graph, Runtime(target)).in_onnx_order)
-    if any(exporter in graph.model.producer_name for exporter in _CHANNELS_LAST_EXPORTERS):
+    if is_channels_last_export(graph):
         kept.update(value for value in graph.outputs if value.rank > 2)
     return kept
 
@@ -117,6 +118,21 @@ def broadcast_misaligned(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """
     for cause, _ in _harmful(graph, runtime, Reason.BROADCAST):
         yield Hit("an operand of lower rank is lined up with the wrong axes", cause.node, cause.value)
+    for fusion in network(graph).fusions:
+        if (vectors := _merged_into_matrix(fusion)) and runtime.has("rank-2-operand-misaligned"):
+            message = "a vector is merged with a constant of rank 2, and then lined up with the wrong axes"
+            for vector in vectors:
+                yield from (Hit(message, node, vector) for node in vector.readers if node.op == fusion.second.node.op)
+
+
+def _merged_into_matrix(fusion: Fusion) -> list[Value]:
+    """The vectors that get rank 2 when two Adds or two Muls of rank 4 become one."""
+    if fusion.kinds not in (("Add", "Add"), ("Mul", "Mul")) or fusion.second.output.rank != 4:
+        return []
+    constants = [*constants_of(fusion.first), *constants_of(fusion.second)]
+    if max(constant.rank for constant in constants) != 2:
+        return []
+    return [constant for constant in constants if constant.rank == 1 and not is_single(constant)]
 
 
 @graph_rule("flatten-skipped", effect=Effect.RUN_ERROR, says=[OFF_AXIS, ASSERTION])

@@ -7,7 +7,9 @@ from .. import Effect, Hit, Runtime, graph_rule
 from .declare import ASSERTION, CANNOT_RESHAPE, NOT_IN_DICTIONARY, OFF_AXIS, used_node_rule
 from .importer.folding import ACTIVATIONS, is_known, is_literal, per_graph, sizing_inputs, used_nodes
 from .importer.frozen import frozen_sizes
-from .importer.sizes import is_broadcast_away, misjudged_shapes
+from .importer.gathered import after_misjudged_gathers
+from .importer.guess import guess_layout, is_channels_last_export
+from .importer.sizes import is_broadcast_away, misjudged_gathers, misjudged_shapes
 
 
 @graph_rule("batch-frozen-in-shape", effect=Effect.RUN_ERROR, says=[CANNOT_RESHAPE, OFF_AXIS, ASSERTION])
@@ -164,10 +166,17 @@ def size_misjudged_at_import(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
 
     It takes the result of Flatten to have one column, and misplaces a negative axis of Squeeze and Unsqueeze.
     A Shape further on is then folded to those sizes, and in older releases a Slice starts beyond the end.
+    Barracuda 2.1 also miscounts the axes after a Gather. In TensorFlow's exports, it then transposes the outputs
+    to fit those sizes.
 
-    Use Reshape instead, or a non-negative axis.
+    Use Reshape instead, or a non-negative axis. After a Gather, reshape to the shape that its result has.
     """
-    for value, misjudged in misjudged_shapes(graph).items():
+    shapes = misjudged_shapes(graph)
+    if misjudged_gathers(graph) and runtime.has("gather-miscounts-axes"):
+        shapes = shapes | misjudged_gathers(graph)
+        for gather in _gathers_that_spoil_outputs(graph, runtime):
+            yield Hit("the sizes after this Gather are miscounted, and an output is transposed to fit them", gather)
+    for value, misjudged in shapes.items():
         for reader in value.readers:
             if reader not in used_nodes(graph):
                 continue
@@ -177,6 +186,15 @@ def size_misjudged_at_import(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
             elif reader.op in ("Slice", "Split") and _starts_beyond(reader, misjudged.sizes, runtime):
                 message = f"a later {reader.op} seems to start beyond the end of the result of this {origin.op}"
                 yield Hit(message, origin, effect=Effect.IMPORT_ERROR, says=ASSERTION)
+
+
+def _gathers_that_spoil_outputs(graph: Graph, runtime: Runtime) -> list[Node]:
+    """Those whose sizes reach an output, or a Reshape that is then not recognised as the switch to channels-last."""
+    if not is_channels_last_export(graph):
+        return []
+    after = after_misjudged_gathers(graph)
+    switched = {layer.inputs[0] for layer in guess_layout(graph, runtime).deleted if layer.kind == "Reshape"}
+    return list(dict.fromkeys(gather for value, gather in after.items() if value.is_output or value in switched))
 
 
 def _reads_wrong_size(shape: Node, believed: Shape) -> bool:

@@ -23,6 +23,7 @@ UNARY = [
     "constants-fused-across-ranks",
     "matmul-bias-fused-wrongly",
     "matmul-rank-misjudged",
+    "rank-settled-too-early",
     ops=BROADCASTING,
 )
 def equalise_ranks(node: Node, site: Site) -> list[Value | None]:

@@ -16,6 +16,7 @@ from .broadcast import Sources, add_zeros, broadcast, live_zeros
     "layout-guessed-wrongly",
     "matmul-rank-misjudged",
     "flatten-skipped",
+    "rank-settled-too-early",
     "size-misjudged-at-import",
     "squeeze-above-rank-5",
     "squeeze-axes-misread",
@@ -32,6 +33,16 @@ def reshape_to_literal(node: Node, site: Site) -> Value:
     if 0 in node.output.shape:
         raise Declined(safe.NO_EMPTY_TENSORS)
     return safe.reshape(site, node.input(), node.output.shape)
+
+
+@rewrite("size-misjudged-at-import", ops=["Gather"])
+def restate_gathered_shape(node: Node, site: Site) -> Value:
+    """Follow a Gather with a Reshape that tells the importer its sizes."""
+    batch, *sizes = node.output.shape
+    if not all(isinstance(size, int) for size in sizes):
+        raise Declined("a size other than the batch is dynamic")
+    gathered = site.op("Gather", *node.operands, axis=node.attribute("axis", 0))
+    return site.reshape(gathered, [batch if isinstance(batch, int) else 0, *node.output.shape[1:]])
 
 
 @rewrite("squeeze-axes-not-attribute", ops=["Squeeze"], lossy=True)
@@ -55,7 +66,9 @@ def spell_out_transpose(node: Node, site: Site) -> Value:
     return safe.transpose(site, x, node.attribute("perm") or range(x.rank)[::-1])
 
 
-@rewrite("expand-misapplied", "expand-size-understated", "matmul-rank-misjudged", ops=["Expand"])
+@rewrite(
+    "expand-misapplied", "expand-size-understated", "matmul-rank-misjudged", "rank-settled-too-early", ops=["Expand"]
+)
 def expand_by_adding_zeros(node: Node, site: Site) -> Value:
     """Write Expand as the addition of zeros that have the wanted shape."""
     x, target = with_rank(site, node.input(), node.output.rank), node.input(1).as_dims

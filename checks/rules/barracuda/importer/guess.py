@@ -16,6 +16,7 @@ from .layer import Layer
 from .network import network
 from .sizes import misjudged_shapes
 
+_CHANNELS_LAST_EXPORTERS = ("keras2onnx", "tf2onnx")
 _CONVOLUTIONS = frozenset({"Conv", "ConvTranspose", "DepthwiseConv"})
 _ANCHORS = _CONVOLUTIONS | {"DepthToSpace", "SpaceToDepth"}
 _EXAMINED = _ANCHORS | {"Flatten", "Reshape", "Squeeze", "Transpose"}
@@ -43,6 +44,11 @@ class Guess:
     """What needs a mark in a graph that has channels-last parts, and got none."""
     unsized: list[Layer] = field(default_factory=list)
     """Reshapes that were examined, although their input has no shape at import."""
+
+
+def is_channels_last_export(graph: Graph) -> bool:
+    """Whether the importer transposes the outputs to the shapes that it has inferred for them."""
+    return any(exporter in graph.model.producer_name for exporter in _CHANNELS_LAST_EXPORTERS)
 
 
 @per_runtime

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ....graph import Dim, Graph, Node, Shape, Value
 from .folding import ACTIVATIONS, BROADCASTS, COPIES, ELEMENTWISE, is_known, is_literal, per_graph
+from .gathered import gathered_sizes
 
 _KEEP_SHAPE = frozenset({*ACTIVATIONS, *COPIES, "BatchNormalization", "LogSoftmax", "PRelu", "Softmax", "Where"})
 _FOLLOWED_VALUES = 16
@@ -18,12 +19,20 @@ class Misjudged:
 
 @per_graph
 def misjudged_shapes(graph: Graph) -> dict[Value, Misjudged]:
-    found: dict[Value, Misjudged] = {}
+    return _followed(graph, {}, ("Flatten", "Squeeze", "Unsqueeze"))
+
+
+@per_graph
+def misjudged_gathers(graph: Graph) -> dict[Value, Misjudged]:
+    """Further ones, in a release that has the shape of a Gather wrong."""
+    found = {node.output: Misjudged(sizes, node) for node in graph.nodes("Gather") if (sizes := gathered_sizes(node))}
+    return _followed(graph, found, ()) if found else {}
+
+
+def _followed(graph: Graph, found: dict[Value, Misjudged], origins: tuple[str, ...]) -> dict[Value, Misjudged]:
     for node in graph.nodes():
         source = next((found[value] for value in node.operands if value in found), None)
-        if source is None and (
-            node.op not in ("Flatten", "Squeeze", "Unsqueeze") or is_literal(node.optional_input(0))
-        ):
+        if source is None and (node.op not in origins or is_literal(node.optional_input(0))):
             continue
         if not node.results or any(value.known_shape is None for value in (*node.operands, node.results[0])):
             continue
