@@ -1,60 +1,13 @@
-"""Ranks and sizes that the importer infers wrongly from sound nodes, and their repairs."""
+"""Repairs for what the importer infers wrongly, and the outputs of TensorFlow's exports."""
 
-import numpy as np
 import pytest
-from barracuda.cases import IMAGE, V2_0, V2_1, V2_3, assert_found, assert_near_misses_are_fine, case, ints
+from barracuda.cases import IMAGE, V2_0, V2_1, V2_3, ints
+from barracuda.inference_cases import CASES
 from support import assert_repaired, fired, model
-
-RESHAPED = "s = Shape(x)  n = Gather(s, first)  t = Concat<axis=0>(n, rest)  r = Reshape(x, t)"
-SIZES = {"first": ints(0), "rest": ints(4, 6)}
-
-CASES = [
-    case(
-        "rank-settled-too-early",
-        V2_0,
-        f"(float[1,24] x) => (float[1,4,1] y) {{ {RESHAPED}  a = Add(v, r)  y = ReduceSum<axes=[2]>(a) }}",
-        ("Add(v, r)", "Add(r, v)"),
-        V2_3,
-        v=(6,),
-        **SIZES,
-    ),
-    case(
-        "rank-settled-too-early",
-        V2_0,
-        f"""(float[1,24] x) => (float[1,8,6] y) {{ {RESHAPED}
-        m = Shape(r)  e = Expand(tokens, m)  y = Concat<axis=1>(e, r) }}""",
-        ("Expand(tokens", "Expand(stack"),
-        V2_3,
-        tokens=(4, 6),
-        stack=(1, 4, 6),
-        **SIZES,
-    ),
-    case(
-        "size-misjudged-at-import",
-        V2_1,
-        """(float[1,4,6] x) => (float[?,?,?] y) {
-        g = Gather<axis=1>(x, picks)  s = Shape(g)  r = Relu(g)  y = Reshape(r, s) }""",
-        ("axis=1", "axis=2"),
-        V2_3,
-        picks=ints(0, 0, 2),
-    ),
-    case(
-        "broadcast-misaligned",
-        V2_0,
-        IMAGE + " => (float[B,2,6,8] y) { a = Add(x, v)  y = Add(a, single) }",
-        ("(a, single)", "(a, half)"),
-        V2_3,
-        v=(8,),
-        single=(1, 1),
-        half=np.float32(0.5),
-    ),
-]
 
 
 @pytest.mark.parametrize("example", CASES, ids=lambda example: example.rule)
-def test_the_cause_is_found_and_repaired(example):
-    assert_found(example)
-    assert_near_misses_are_fine(example)
+def test_the_cause_is_repaired(example):
     assert_repaired(example.build(), example.target)
 
 
@@ -74,3 +27,16 @@ def test_gather_hides_the_closing_reshape_of_a_tensorflow_export():
     assert fired(upsampled, V2_1) == {"size-misjudged-at-import"}
     assert fired(upsampled, V2_0) == set()
     assert_repaired(upsampled, V2_1)
+
+
+def test_channels_first_output_of_a_tensorflow_export_is_scrambled():
+    features = model(IMAGE + " => (float[B,3,6,8] y) { y = Conv(x, k) }", 11, k=(3, 2, 1, 1))
+    vector = model("(float[B,6] x) => (float[B,6] y) { y = Relu(x) }", 11)
+    assert fired(features, V2_3) == set()
+
+    features.producer_name = vector.producer_name = "tf2onnx"
+
+    assert fired(features, V2_3) == {"output-transposed-wrongly"}
+    assert fired(vector, V2_3) == set()
+    assert_repaired(features, V2_3)
+    assert features.producer_name == "tf2onnx"

@@ -1,10 +1,10 @@
 """For each cause, a graph that has it and a near miss that does not."""
 
 import pytest
-from barracuda import element_cases, import_cases, layer_cases, optimiser_cases
+from barracuda import element_cases, import_cases, inference_cases, layer_cases, optimiser_cases
 from support import fired
 
-CASES = element_cases.CASES + import_cases.CASES + layer_cases.CASES + optimiser_cases.CASES
+CASES = element_cases.CASES + import_cases.CASES + inference_cases.CASES + layer_cases.CASES + optimiser_cases.CASES
 
 
 @pytest.mark.parametrize("example", CASES, ids=lambda example: example.rule)

@@ -1,4 +1,4 @@
-"""Changes that leave every operator as it is: barriers, the order of the nodes, and the opset."""
+"""Changes that leave every operator as it is: barriers, the order of the nodes, the producer and the opset."""
 
 import onnx
 
@@ -27,6 +27,14 @@ def insert_barrier(node: Node, site: Site) -> list[Value | None]:
 def sort_nodes(graph: Graph, job: Job) -> onnx.ModelProto:
     """List every node after those that it reads."""
     return Splice(graph).apply()
+
+
+@model_rewrite("output-transposed-wrongly")
+def rename_producer(graph: Graph, job: Job) -> onnx.ModelProto:
+    """Name TensorFlow as the producer, so that Barracuda lays out the outputs like those of any other file."""
+    renamed = Splice(graph).apply()
+    renamed.producer_name = "tensorflow"
+    return renamed
 
 
 @model_rewrite("reduce-axes-misread", "squeeze-axes-not-attribute")
