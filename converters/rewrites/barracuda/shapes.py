@@ -38,11 +38,11 @@ def reshape_to_literal(node: Node, site: Site) -> Value:
 @rewrite("size-misjudged-at-import", ops=["Gather"])
 def restate_gathered_shape(node: Node, site: Site) -> Value:
     """Follow a Gather with a Reshape that tells the importer its sizes."""
-    batch, *sizes = node.output.shape
-    if not all(isinstance(size, int) for size in sizes):
+    target = [size if isinstance(size, int) else 0 for size in node.output.shape]
+    if 0 in target[1:]:
         raise Declined("a size other than the batch is dynamic")
     gathered = site.op("Gather", *node.operands, axis=node.attribute("axis", 0))
-    return site.reshape(gathered, [batch if isinstance(batch, int) else 0, *node.output.shape[1:]])
+    return site.reshape(gathered, target)
 
 
 @rewrite("squeeze-axes-not-attribute", ops=["Squeeze"], lossy=True)
