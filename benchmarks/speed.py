@@ -11,7 +11,6 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 
 import click
 from measure import Command, measure
@@ -94,7 +93,7 @@ def heavy_imports(command: str) -> list[str]:
 def main(repeats: int, only: str | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         # In another process, because a child starts with its parent's peak memory.
-        subprocess.run([sys.executable, Path(__file__).with_name("workloads.py"), folder], check=True)
+        subprocess.run([sys.executable, "-m", "mlcheck.fixtures.workloads", folder], check=True)
         os.chdir(folder)
         # mlcheck works in a child process. The parent, which waits, is as large as one that prints the help.
         overhead = measure({"help": ["mlcheck", "--help"]}, 1)["help"].megabytes
