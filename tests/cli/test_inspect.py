@@ -140,6 +140,16 @@ def test_a_search_skips_earlier_outputs_and_unitys_library(tmp_path, monkeypatch
     assert paths == ["Assets/é a.ONNX", "Packages/p/c.onnx"]
 
 
+@pytest.mark.parametrize(("size", "verdict"), [(0, "broken"), (1, "ok")])
+def test_barracuda_loses_a_constant_output_without_elements(size, verdict, tmp_path):
+    text = f"(float[batch, 4] x) => (float[batch, 4] y, float[{size}] k) {{ y = Relu(x) }}"
+
+    assert (
+        verdicts(saved(model(text, k=(size,)), tmp_path / "m.onnx"), "-t", "barracuda-3.0.0")["barracuda-3.0.0"]
+        == verdict
+    )
+
+
 def test_names_from_a_model_stay_text(tmp_path):
     proto = model("(float[batch, 4] x) => (float[batch, 4] y) { s = Sigmoid(x) y = Mul(k, s) }", k=np.float32(2))
     proto.graph.node[1].name = proto.producer_name = "\x1b[2J[bold]<script>alert(1)</script>\n::error::"

@@ -188,15 +188,18 @@ def topk_count_as_attribute(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
 @graph_rule("empty-constant", effect=Effect.RUN_ERROR, says=[NOT_IN_DICTIONARY])
 def empty_constant(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
-    """A node reads a constant without elements.
+    """A constant without elements is read by a node, or is an output.
 
-    Barracuda has no empty tensors. The importer drops the constant, and its reader then misses it.
+    Barracuda has no empty tensors. The importer drops the constant, and its reader then misses it. As an output it
+    is missing too, or fails the import in the newest releases.
 
-    Remove the operand.
+    Remove the operand or the output.
     """
     stored = [*graph.initializers, *(node.output for node in graph.nodes("Constant"))]
     for value in stored:
         if 0 in (value.known_shape or ()):
+            if value.is_output:
+                yield Hit(f"the output '{value.name}' is an empty constant", effect=Effect.MISSING_OUTPUT)
             for reader in value.readers:
                 if reader in graph.live and reader.op != "Resize" and reader.op not in REDUCTIONS:
                     yield Hit(f"{reader.op} reads an empty constant", reader, value)
