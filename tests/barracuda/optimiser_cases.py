@@ -189,4 +189,23 @@ CASES = [
         v=(6,),
         w=(6,),
     ),
+    case(
+        "shared-buffer-reused",
+        V3_0,
+        """(float[B,1] x) => (float[B,1] y) {
+        s = Sign(x)  f = Flatten(s)  a = Sin(f)  kept = Cos(a)  e = Exp(kept)  m = Mul(e, kept)  y = Mul(s, m) }""",
+        ("f = Flatten(s)", "d = Div(s, one)  f = Flatten(d)"),
+        V2_1,
+        one=ONE,
+    ),
+    case(
+        "shared-buffer-reused",
+        V2_0,
+        """(float[B] x) => (float[B] y) {
+        c = Less(x, one)  s = Cast<to=1>(c)  r = Reshape(s, flat)
+        a = Sin(r)  kept = Cos(a)  e = Exp(kept)  m = Mul(e, kept)  y = Mul(s, m) }""",
+        ("m = Mul(e, kept)", "m = Neg(e)"),
+        one=ONE,
+        flat=ints(-1),
+    ),
 ]

@@ -13,7 +13,13 @@ from . import safe
 _FIRST_OPSET_WITH_COUNT_INPUT = 10
 
 
-@rewrite("conv-fused-wrongly", "fusion-overwrites-output", "reshape-of-open-input", "transposes-joined-wrongly")
+@rewrite(
+    "conv-fused-wrongly",
+    "fusion-overwrites-output",
+    "reshape-of-open-input",
+    "shared-buffer-reused",
+    "transposes-joined-wrongly",
+)
 def insert_barrier(node: Node, site: Site) -> list[Value | None]:
     """Divide by 1 between two nodes, so that Barracuda's optimiser keeps them apart."""
     between = site.hit.value
