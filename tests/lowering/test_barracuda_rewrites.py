@@ -34,6 +34,11 @@ ASSIGNMENT = graph(  # y = x; y[:, 4] = x.max(1)
     rows=[[1, 0]],
     column=[[0, 4]],
 )
+MASK_USED_TWICE = graph(
+    "float[b, 1] x",
+    "c = Less(x, zero); f = Flatten(c); a = Cast<to=1>(f); kept = Cos(a); e = Exp(kept); y = Where(c, e, kept)",
+    zero=np.float32(0),
+)
 
 CASES = {
     "bake-operands": [
@@ -66,6 +71,7 @@ CASES = {
     "insert-barrier": [
         (NEWEST, graph(IMAGE, "a = Add(x, c); y = Conv<pads=[1, 1, 1, 1]>(a, w)", w=(2, 4, 3, 3), c=(1,))),
         (OLDEST, graph("float[1, b, 6] x", "y = Reshape(x, to)", to=[-1, 6])),
+        (NEWEST, MASK_USED_TWICE),
     ],
     "lower-the-opset": [
         (MIDDLE, graph(ENTITIES, "s = ReduceSum(x, axes); y = Squeeze(s, axes)", 13, axes=[1])),
