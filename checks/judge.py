@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from .findings import Effect, Finding, Severity
 from .graph import Graph
 from .releases import Target, described_targets
-from .rules import Hit, Runtime, uncertainty
+from .rules import Hit, Runtime, per_graph, uncertainty
 from .rules.registry import Rule, Undecided, rules
 
 
@@ -67,12 +67,11 @@ def _apply(rule: Rule, graph: Graph, target: Target) -> Iterator[Hit | Undecided
             yield from (hit for hit in _apply(rule, inner, target) if isinstance(hit, Hit))
 
 
+@per_graph
 def _inner_graphs(graph: Graph) -> list[Graph]:
-    if _inner_graphs not in graph.analyses:
-        from .graph.inner import inner_graphs
+    from .graph.inner import inner_graphs
 
-        graph.analyses[_inner_graphs] = [inner for _, inner in inner_graphs(graph)]
-    return graph.analyses[_inner_graphs]
+    return [inner for _, inner in inner_graphs(graph)]
 
 
 def _severity(rule: Rule, hit: Hit, target: Target) -> Severity:

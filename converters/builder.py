@@ -60,6 +60,10 @@ class Builder:
         present = [value is not None for value in node.outputs]
         return self.add(template, node.inputs if inputs is None else inputs, present).outputs
 
+    def rewire(self, node: Node, old: Value | None, new: Value) -> list[Value | None]:
+        """`node` again, reading `new` wherever it read `old`."""
+        return self.copy(node, [new if value is old else value for value in node.inputs])
+
     def constant(self, elements: Any, dtype: str | None = None) -> Value:
         tensor = numpy_helper.from_array(np.asarray(elements, dtype), self._fresh_name("constant"))
         self.constants.append(self.graph.annex_constant(tensor))

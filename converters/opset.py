@@ -14,6 +14,7 @@ from onnx import defs, helper, version_converter
 from ..checks.graph import Graph, Node, Value
 from ..checks.graph.nodes import REDUCE_OPS
 from ..checks.graph.protos import DTYPE_CODES, attribute_value
+from ..checks.rules.common.attributes import shifts_boxes
 from .builder import Builder
 from .splice import Replacement, Splice, remove_where
 
@@ -154,8 +155,7 @@ def _resize(node: Node, builder: Builder) -> Replacement:
 
 
 def _roi_align(node: Node, builder: Builder) -> Replacement:
-    default = "half_pixel" if node.output.graph.opset >= 16 else "output_half_pixel"
-    if node.attribute("coordinate_transformation_mode", default) == "half_pixel":
+    if shifts_boxes(node):
         raise _missing(node, "with the mode 'half_pixel'")
     return builder.copy(node, coordinate_transformation_mode=None)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..checks.graph import Dim, Open, Unknown, Value
+from ..checks.graph.nodes import SHAPE_OPS
 from .builder import Builder
 
 _SELECTING = frozenset({"Gather", "Shape", "Size", "Slice", "Split"})
@@ -25,7 +26,7 @@ def is_fixed(value: Value) -> bool:
         if node is None or node in seen or not top.graph.traces[0].samples[top].reads_shapes:
             continue
         seen.add(node)
-        sources = [] if node.op in ("Shape", "Size") else [*node.operands, *node.captured]
+        sources = [] if node.op in SHAPE_OPS else [*node.operands, *node.captured]
         if node.op not in _SELECTING and not all(source.is_constant for source in sources):
             return False
         pending += [source for source in sources if source.is_constant]

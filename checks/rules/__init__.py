@@ -2,6 +2,6 @@
 
 from ..findings import Effect, Severity
 from .registry import Hit, graph_rule, node_rule
-from .runtime import Runtime, per_runtime
+from .runtime import Runtime, per_graph, per_runtime
 
-__all__ = ["Effect", "Hit", "Runtime", "Severity", "graph_rule", "node_rule", "per_runtime"]
+__all__ = ["Effect", "Hit", "Runtime", "Severity", "graph_rule", "node_rule", "per_graph", "per_runtime"]

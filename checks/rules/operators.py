@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..graph import Node
-from . import Effect, Hit, Runtime, Severity, node_rule
+from ..graph import Graph, Node
+from . import Effect, Hit, Runtime, Severity, node_rule, per_graph
 
 if TYPE_CHECKING:
     import onnx
@@ -123,10 +123,12 @@ def _is_from_onnxruntime(node: Node) -> bool:
 def _called_function(node: Node) -> onnx.FunctionProto | None:
     if not node.domain or not node.results:
         return None
-    graph = node.results[0].graph
-    if _called_function not in graph.analyses:
-        graph.analyses[_called_function] = {(known.domain, known.name): known for known in graph.model.functions}
-    return graph.analyses[_called_function].get((node.domain, node.op))
+    return _functions(node.results[0].graph).get((node.domain, node.op))
+
+
+@per_graph
+def _functions(graph: Graph) -> dict[tuple[str, str], onnx.FunctionProto]:
+    return {(function.domain, function.name): function for function in graph.model.functions}
 
 
 def _only_wraps(function: onnx.FunctionProto, call: Node) -> bool:

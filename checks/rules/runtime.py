@@ -48,6 +48,18 @@ class Runtime:
         return self._answers[key]
 
 
+def per_graph(analysis: Callable[[Graph], Result]) -> Callable[[Graph], Result]:
+    """Compute once what is the same for every release."""
+
+    @wraps(analysis)
+    def remembered(graph: Graph) -> Result:
+        if analysis not in graph.analyses:
+            graph.analyses[analysis] = analysis(graph)
+        return graph.analyses[analysis]
+
+    return remembered
+
+
 def per_runtime(analysis: Callable[[Graph, Runtime], Result]) -> Callable[[Graph, Runtime], Result]:
     """Compute `analysis` once per graph, and again only for a target that answers its questions differently."""
 

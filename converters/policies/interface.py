@@ -130,11 +130,11 @@ class PlainInterface:
 
 
 def _arriving_axes(observation: Observation) -> tuple[int, ...]:
-    return observation.axes_for(observation.image is not None and observation.image.arrives_channels_last)
+    return observation.axes_for(observation.arrives_channels_last)
 
 
 def _as_it_arrives(observation: Observation) -> Port:
-    return replace(observation, shape=tuple(observation.shape[axis - 1] for axis in _arriving_axes(observation)[1:]))
+    return replace(observation, shape=observation.shape_for(observation.arrives_channels_last))
 
 
 def _undo(axes: tuple[int, ...]) -> list[int]:

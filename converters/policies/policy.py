@@ -61,6 +61,13 @@ class Observation(Port):
             return tuple(range(len(self.shape) + 1))
         return (0, 2, 3, 1) if channels_last else (0, 3, 1, 2)
 
+    def shape_for(self, channels_last: bool) -> tuple[int, ...]:
+        return tuple(self.shape[axis - 1] for axis in self.axes_for(channels_last)[1:])
+
+    @property
+    def arrives_channels_last(self) -> bool:
+        return self.image is not None and self.image.arrives_channels_last
+
 
 @dataclass(frozen=True)
 class State(Port):

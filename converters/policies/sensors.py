@@ -40,7 +40,7 @@ class Sensor:
         observation = self.parts[0].observation
         if _is_vector(observation):
             return Port(self.name, (sum(part.stop - part.start for part in self.parts),))
-        return Port(self.name, tuple(observation.shape[axis - 1] for axis in observation.axes_for(False)[1:]))
+        return Port(self.name, observation.shape_for(False))
 
     def __str__(self) -> str:
         parts = " + ".join(map(str, self.parts))

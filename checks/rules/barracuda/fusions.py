@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...graph import Graph, Value
-from .. import Effect, Hit, Runtime, graph_rule
+from .. import Effect, Hit, Runtime, graph_rule, per_graph
 from .declare import ASSERTION, NOT_IN_DICTIONARY
-from .importer.folding import is_known, is_single, per_graph
+from .importer.folding import is_known, is_single
 from .importer.layer import Layer
 from .importer.linear import Fusion, breaks_on_merging, constants_of, is_padded
 from .importer.network import network

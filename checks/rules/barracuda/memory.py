@@ -5,8 +5,7 @@ from itertools import pairwise
 
 from ...findings import Severity
 from ...graph import Graph
-from .. import Effect, Hit, Runtime, graph_rule
-from .importer.folding import per_graph
+from .. import Effect, Hit, Runtime, graph_rule, per_graph
 from .importer.guess import guess_layout
 from .importer.layer import Layer
 from .importer.network import network
@@ -50,7 +49,7 @@ def _shares_memory(layer: Layer, runtime: Runtime) -> bool:
     channels_last = layer.output in guess_layout(layer.output.graph, runtime).channels_last
     is_reshape = layer.kind in ("Flatten", "Reshape")
     if is_reshape:
-        first_step = SLOTS if channels_last else flattening(layer)
+        first_step = flattening(layer, channels_last)
     else:
         first_step = main_permutation(layer, channels_last, runtime) or SLOTS
     if not runtime.has("idle-transpose-is-view"):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from ...graph import RANDOM_OPS, Graph, Node, Shape, Value
-from .. import Effect, Hit, Runtime, graph_rule
+from .. import Effect, Hit, Runtime, graph_rule, per_graph
 from .declare import ASSERTION, CANNOT_RESHAPE, NOT_IN_DICTIONARY, OFF_AXIS, used_node_rule
-from .importer.folding import ACTIVATIONS, is_known, is_literal, per_graph, sizing_inputs, used_nodes
+from .importer.folding import ACTIVATIONS, is_known, is_literal, sizing_inputs, used_nodes
 from .importer.frozen import frozen_sizes
 from .importer.gathered import after_misjudged_gathers
 from .importer.guess import guess_layout, is_channels_last_export

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 
 from ...graph import Graph, Node, Value
-from .. import Effect, Hit, Runtime, node_rule
+from .. import Effect, Hit, Runtime, node_rule, per_graph
 from ..common.attributes import POOLS
 from ..common.windows import auto_pad, padded_windows, windows
 from .declare import ASSERTION, used_node_rule
-from .importer.folding import per_graph
 
 
 @used_node_rule("window-axes-swapped", "Conv", "ConvTranspose", *POOLS, effect=Effect.WRONG_OUTPUT)

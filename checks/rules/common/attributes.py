@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...graph import Node
+from ...graph.nodes import SHAPE_OPS
 from .. import Effect, Hit, Runtime, node_rule
 from .liveness import is_live
 from .windows import auto_pad, padded_windows, pads_of, windows
@@ -13,7 +14,7 @@ POOLS = ("AveragePool", "MaxPool")
 
 def _effect_of_size(node: Node, runtime: Runtime) -> Effect:
     reader = first_to_notice(node)
-    if reader is None or reader.op in ("Shape", "Size"):
+    if reader is None or reader.op in SHAPE_OPS:
         return Effect.WRONG_OUTPUT
     return (
         Effect.IMPORT_ERROR if reader.op != "Reshape" and runtime.has("sizes-checked-at-import") else Effect.RUN_ERROR
@@ -148,6 +149,10 @@ def roi_align_not_shifted(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Subtract half a pixel from the boxes, and ask for `output_half_pixel`.
     """
-    default = "half_pixel" if node.output.graph.opset >= 16 else "output_half_pixel"
-    if node.attribute("coordinate_transformation_mode", default) == "half_pixel" and is_live(node):
+    if shifts_boxes(node) and is_live(node):
         yield Hit("RoiAlign does not shift its boxes by half a pixel", node)
+
+
+def shifts_boxes(roi_align: Node) -> bool:
+    default = "half_pixel" if roi_align.output.graph.opset >= 16 else "output_half_pixel"
+    return roi_align.attribute("coordinate_transformation_mode", default) == "half_pixel"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...graph import Graph, Node, Value
+from ...graph.nodes import SHAPE_OPS
 from .. import Effect, Hit, Runtime, Severity, graph_rule, node_rule
 from ..common.bounds import MOVES_ELEMENTS
 from ..common.clamping import small_constant
@@ -58,7 +59,7 @@ def arg_max_cast_dropped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     uncast: dict[Value, Node] = {}  # Integers that should be floats by now, with the Cast that was removed.
     for node in filter(is_live, graph.nodes()):
         operands, is_float = node.operands, node.results[0].is_known_float
-        if node.op in ("Shape", "Size") or not operands:
+        if node.op in SHAPE_OPS or not operands:
             continue
         if node.op in ("ArgMax", "ArgMin") and operands[0].is_known_float:
             seeming_floats.update(node.results)

@@ -24,8 +24,7 @@ def insert_barrier(node: Node, site: Site) -> list[Value | None]:
     """Divide by 1 between two nodes, so that Barracuda's optimiser keeps them apart."""
     between = site.hit.value
     if between is not None and between in node.inputs:
-        fenced = safe.barrier(site, between)
-        return site.copy(node, [fenced if value is between else value for value in node.inputs])
+        return site.rewire(node, between, safe.barrier(site, between))
     return [value and safe.barrier(site, value) for value in site.copy(node)]
 
 

@@ -33,8 +33,7 @@ def separate_with_max(node: Node, site: Site) -> Replacement:
         return _gemm_then_add(node, site)
     if operand.is_constant:
         raise Declined
-    guarded = barrier(site, operand)
-    return site.copy(node, [guarded if value is operand else value for value in node.inputs])
+    return site.rewire(node, operand, barrier(site, operand))
 
 
 def _gemm_then_add(node: Node, site: Site) -> Value:

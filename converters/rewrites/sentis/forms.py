@@ -161,5 +161,4 @@ def cast_through_int32(node: Node, site: Site) -> Replacement:
 @rewrite("constant-output-also-read")
 def read_a_copy(node: Node, site: Site) -> Replacement:
     """Let a node read a copy of a constant that is also an output."""
-    copy = site.op("Identity", site.hit.value)
-    return site.copy(node, [copy if value is site.hit.value else value for value in node.inputs])
+    return site.rewire(node, site.hit.value, site.op("Identity", site.hit.value))

@@ -7,7 +7,8 @@ has none until its turn. A later node does not wait for it, if only its first op
 from typing import NamedTuple
 
 from ....graph import Graph, Node, Value
-from .folding import BROADCASTS, is_literal, is_single, per_graph, sizing_inputs
+from ... import per_graph
+from .folding import BROADCASTS, is_literal, is_single, sizing_inputs
 
 _FROM_THE_START = -1
 _SIZED_BY_TARGET = ("ConstantOfShape", "Expand", "Reshape")

@@ -1,13 +1,9 @@
 """What the importer knows before the model runs."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import wraps
-from typing import TypeVar
 
 from ....graph import Graph, Node, Value
-
-Result = TypeVar("Result")
+from ... import per_graph
 
 REDUCTIONS = ("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum")
 ARG_REDUCTIONS = ("ArgMax", "ArgMin")
@@ -32,18 +28,6 @@ SIZING_INPUT = {
 _KEEP_LITERALS = frozenset({"Gather", "NonZero", "Range", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
 _SIZED_OUTPUTS = {"LSTM": 1, "NonMaxSuppression": 0, "NonZero": 0, "TopK": 0}
 """How many outputs have a shape at import, where not all do."""
-
-
-def per_graph(analysis: Callable[[Graph], Result]) -> Callable[[Graph], Result]:
-    """Compute once what is the same for every release."""
-
-    @wraps(analysis)
-    def remembered(graph: Graph) -> Result:
-        if analysis not in graph.analyses:
-            graph.analyses[analysis] = analysis(graph)
-        return graph.analyses[analysis]
-
-    return remembered
 
 
 @dataclass

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from ....graph import Graph, Node, Value
+from ... import per_graph
 from ..declare import ASSERTION, CANNOT_RESHAPE, OFF_AXIS
-from .folding import ELEMENTWISE, folding, per_graph, sizing_inputs, used_nodes
+from .folding import ELEMENTWISE, folding, is_single, sizing_inputs, used_nodes
 
 
 class _State(Enum):
@@ -168,4 +169,4 @@ class _Tracker:
         return None
 
     def _spans_no_axis(self, value: Value) -> bool:
-        return value in self.taints or all(size == 1 for size in value.shape)
+        return value in self.taints or is_single(value)

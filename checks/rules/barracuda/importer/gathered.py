@@ -1,7 +1,8 @@
 """The shapes after a Gather, in a release whose inference adds the axis of the indices and keeps the indexed one."""
 
 from ....graph import Graph, Node, Shape, Value
-from .folding import is_known, is_literal, per_graph
+from ... import per_graph
+from .folding import is_known, is_literal
 
 
 def gathered_sizes(node: Node) -> Shape | None:

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from ....graph import Graph, Node, Open, Value
-from ... import Runtime, per_runtime
-from .folding import BROADCASTS, folding, is_known, is_literal, is_single, per_graph
+from ... import Runtime, per_graph, per_runtime
+from .folding import BROADCASTS, folding, is_known, is_literal, is_single
 from .layer import Layer
 from .network import network
 from .sizes import misjudged_shapes

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ....graph import Graph, Node, Value
-from .folding import ARG_REDUCTIONS, BROADCASTS, COPIES, REDUCTIONS, folding, is_known, per_graph, used_nodes
+from ... import per_graph
+from .folding import ARG_REDUCTIONS, BROADCASTS, COPIES, REDUCTIONS, folding, is_known, used_nodes
 from .layer import Layer
 from .linear import Fusion, fuse_linear_layers
 

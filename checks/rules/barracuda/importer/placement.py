@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from ....graph import Graph, Node, Value
-from ... import Runtime, per_runtime
-from .folding import BROADCASTS, ELEMENTWISE, is_known, is_single, per_graph
+from ... import Runtime, per_graph, per_runtime
+from .folding import BROADCASTS, ELEMENTWISE, is_known, is_single
 from .guess import guess_layout
 from .layer import Layer
 from .network import network
@@ -180,18 +180,12 @@ class _Follower:
             return usual if _has_rows(inputs[0]) and is_in_order(inputs[0]) else None
         if layer.output.rank == 2 and self._spans_whole_rows(layer):
             return inputs[0] if _has_rows(inputs[0]) else None
-        if (
-            layer.kind == "Flatten"
-            and not is_last
-            and not layer.output.is_output
-            and self.runtime.has("flatten-skipped")
+        if layer.kind == "Flatten" and (
+            is_last or (not layer.output.is_output and self.runtime.has("flatten-skipped"))
         ):
-            return _skipped(layer, permuted(inputs[0], flattening(layer)))
-        if layer.kind == "Flatten" and is_last:
-            return _skipped(layer, inputs[0])
+            return _skipped(layer, permuted(inputs[0], flattening(layer, is_last)))
         if layer.kind in ("Flatten", "Reshape"):
-            order = SLOTS if is_last else flattening(layer)
-            return usual if is_in_order(inputs[0], order) else None
+            return usual if is_in_order(inputs[0], flattening(layer, is_last)) else None
         permutation = main_permutation(layer, is_last, self.runtime) or SLOTS
         if layer.kind in ("Squeeze", "Transpose", "Unsqueeze"):
             skipped = _skipped(layer, inputs[0])

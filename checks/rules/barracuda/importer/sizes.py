@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ....graph import Dim, Graph, Node, Shape, Value
-from .folding import ACTIVATIONS, BROADCASTS, COPIES, ELEMENTWISE, is_known, is_literal, per_graph
+from ... import per_graph
+from .folding import ACTIVATIONS, BROADCASTS, COPIES, ELEMENTWISE, is_known, is_literal
 from .gathered import gathered_sizes
 
 _KEEP_SHAPE = frozenset({*ACTIVATIONS, *COPIES, "BatchNormalization", "LogSoftmax", "PRelu", "Softmax", "Where"})

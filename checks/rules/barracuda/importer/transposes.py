@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from ....graph import Graph, Node, Unknown, Value
-from ... import Runtime, per_runtime
-from .folding import BROADCASTS, is_known, is_single, per_graph
+from ... import Runtime, per_graph, per_runtime
+from .folding import BROADCASTS, is_known, is_single
 from .guess import guess_layout
 from .layer import Layer
 from .network import Network, network
@@ -78,8 +78,10 @@ def main_permutation(layer: Layer, channels_last: bool, runtime: Runtime) -> Per
     return None
 
 
-def flattening(layer: Layer) -> Permutation:
+def flattening(layer: Layer, channels_last: bool) -> Permutation:
     """What a Reshape or Flatten does to its input first. Flatten knows no rank above 4."""
+    if channels_last:
+        return SLOTS
     rank = layer.inputs[0].rank
     return to_onnx_order(min(rank, 4) if layer.kind == "Flatten" else rank)
 
@@ -185,8 +187,8 @@ def _steps_of(layer: Layer, reads: list[_Read], channels_last: bool, runtime: Ru
         before = aligning(layer, read.value, channels_last, runtime)
         if is_known(read.value) and before and not (is_single(read.value) and read.value.rank > 1):
             continue  # a constant is permuted at import
-        if layer.kind in ("Flatten", "Reshape") and index == 0 and not channels_last:
-            before = flattening(layer)
+        if layer.kind in ("Flatten", "Reshape") and index == 0:
+            before = flattening(layer, channels_last)
         if is_wrapped:
             before = to_onnx_order(4)
         if before not in (None, SLOTS):

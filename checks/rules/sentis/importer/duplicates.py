@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from ....graph import RANDOM_OPS, Value
+from ....graph.nodes import SHAPE_OPS
 from ... import Hit
 from .layers import Layer, Model, Tensor
 
@@ -44,7 +45,7 @@ def _meet(first: Layer, second: Layer, model: Model) -> bool:
     behind_first, behind_second = set(first.outputs), set(second.outputs)
     for layer in model.layers:
         for behind in (behind_first, behind_second):
-            if layer.op not in ("Shape", "Size") and not behind.isdisjoint(layer.inputs):
+            if layer.op not in SHAPE_OPS and not behind.isdisjoint(layer.inputs):
                 behind.update(layer.outputs)
     return not behind_first.isdisjoint(behind_second)
 

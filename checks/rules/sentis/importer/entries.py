@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ....graph import Node
+from ....graph.nodes import SHAPE_OPS
 from .sizes import Size, Sizes, add, divide, multiply, product, subtract
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def given(node: Node, attribute: str, index: int, known: Beliefs) -> Sizes | Non
 def infer_entries(node: Node, known: Beliefs) -> Sizes | None:
     if node.op not in _FOLLOWED:
         return None
-    if node.op in ("Shape", "Size"):
+    if node.op in SHAPE_OPS:
         if (shape := known.shapes[node.input()]) is None:
             return None
         return (product(shape),) if node.op == "Size" else shape[node.attribute("start") : node.attribute("end")]
