@@ -159,12 +159,13 @@ def inspect_model(model: ModelFile, targets: Sequence[Target], *, mentions_gpu: 
     from ..checks.graph import Graph
     from ..checks.graph.cost import cost_of
     from ..checks.graph.neighbourhood import neighbourhood
-    from ..checks.model_file import all_nodes, blaming_invalid_nodes
+    from ..checks.model_file import blaming_invalid_nodes
     from ..checks.serialized.serialized_file import SerializedFile
     from ..converters.rehearsal import Rehearsal
 
     graph = Graph(model.proto, model.folder)
-    operators = dict(sorted(Counter(str(node.op_type) for node in all_nodes(model.proto)).items()))
+    counts = Counter(str(node.op_type) for body in graph.inner_bodies for node in body.node)
+    operators = dict(sorted((counts + Counter({op: len(graph.nodes(op)) for op in graph.operators})).items()))
     stored = model if isinstance(model, SerializedFile) else None
     rehearsal = Rehearsal(graph, model.size, shares_work=len(targets) > _REHEARSED_APART)
     with blaming_invalid_nodes(model.proto):

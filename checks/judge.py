@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
+from itertools import groupby
+from operator import itemgetter
 
 from .findings import Effect, Finding, Severity
 from .graph import Graph, Node
@@ -21,7 +23,7 @@ class Fault:
     severity: Severity
     hits: tuple[Hit, ...]
 
-    @property
+    @cached_property
     def finding(self) -> Finding:
         first = self.hits[0]
         effect = first.effect or self.rule.effect
@@ -102,9 +104,14 @@ def _severity(rule: Rule, hit: Hit, target: Target) -> Severity:
 
 def _grouped(found: Iterable[tuple[Rule, Hit]], target: Target) -> Iterator[Fault]:
     groups: dict[tuple[str, Severity, str], list[Hit]] = {}
-    for rule, hit in found:
-        if target.agents is None and target.is_agents_trait(rule.id):
-            hit = replace(hit, message=f"if ML-Agents loads it: {hit.message}")
-        groups.setdefault((rule.id, _severity(rule, hit, target), hit.message), []).append(hit)
+    for rule, of_rule in groupby(found, itemgetter(0)):
+        is_conditional = target.agents is None and target.is_agents_trait(rule.id)
+        severities: dict[tuple[Severity | None, Effect | None], Severity] = {}
+        for _, hit in of_rule:
+            if is_conditional:
+                hit = replace(hit, message=f"if ML-Agents loads it: {hit.message}")
+            if (own := (hit.severity, hit.effect)) not in severities:
+                severities[own] = _severity(rule, hit, target)
+            groups.setdefault((rule.id, severities[own], hit.message), []).append(hit)
     for (rule_id, severity, _), hits in groups.items():
         yield Fault(graph_rules(target.family)[rule_id], severity, tuple(hits))

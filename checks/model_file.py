@@ -19,6 +19,10 @@ from .files import check_readable, mapped, real_path
 
 DAMAGED = "the file is not an ONNX model, or it is truncated or damaged"
 _PACKED_TYPE = re.compile(r"(?:U?INT|FLOAT)([246])(?:E.*)?")
+_DATA_TYPES = frozenset(helper.get_all_tensor_dtypes())
+_GRAPH_KINDS = (onnx.AttributeProto.GRAPH, onnx.AttributeProto.GRAPHS)
+
+Body = onnx.GraphProto | onnx.FunctionProto
 
 
 @dataclass
@@ -57,10 +61,11 @@ def read_model(path: Path) -> ModelFile:
     # A cut between two fields still parses, but loses the graph or the opset that follows it.
     if not proto.graph.output or not proto.opset_import:
         raise InputError(DAMAGED)
-    if sum(1 for _ in all_nodes(proto)) > limits.NODES or _inlined_size(proto) > limits.NODES:
+    bodies = list(all_bodies(proto))
+    if sum(len(body.node) for body in bodies) > limits.NODES or _inlined_size(proto) > limits.NODES:
         raise InputError(f"the model has more nodes than the limit of {limits.NODES:,}")
     weight_files: dict[str, int] = {}
-    for tensor in stored_tensors(proto):
+    for tensor in tensors_in(bodies):
         _check_tensor(tensor, path.parent, weight_files)
     return ModelFile(proto, path.parent, size + sum(weight_files.values()))
 
@@ -88,24 +93,28 @@ def blaming_invalid_nodes(model: onnx.ModelProto) -> Iterator[None]:
         raise
 
 
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        if attribute.type == onnx.AttributeProto.GRAPH:
-            yield attribute.g
-        elif attribute.type == onnx.AttributeProto.GRAPHS:
-            yield from attribute.graphs
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    found: list[onnx.GraphProto] = []
+    for attribute in node.attribute[:]:  # A slice is much quicker than a loop over a protobuf list.
+        if (kind := attribute.type) in _GRAPH_KINDS:
+            found += [attribute.g] if kind == attribute.GRAPH else attribute.graphs
+    return found
 
 
-def all_bodies(model: onnx.ModelProto) -> Iterator[onnx.GraphProto | onnx.FunctionProto]:
+def all_bodies(model: onnx.ModelProto) -> Iterator[Body]:
     """The main graph, the local functions, and every subgraph in them."""
-    pending: list[tuple[onnx.GraphProto | onnx.FunctionProto, int]] = [(model.graph, 0)]
-    pending += [(function, 0) for function in model.functions]
+    return bodies_within([model.graph, *model.functions])
+
+
+def bodies_within(roots: Iterable[Body]) -> Iterator[Body]:
+    """These bodies, and every subgraph in them."""
+    pending = [(body, 0) for body in roots]
     while pending:
         body, depth = pending.pop()
         if depth > limits.GRAPH_NESTING:
             raise InputError(f"subgraphs are nested deeper than the limit of {limits.GRAPH_NESTING}")
         yield body
-        pending += [(graph, depth + 1) for node in body.node if node.attribute for graph in subgraphs(node)]
+        pending += [(graph, depth + 1) for node in body.node for graph in subgraphs(node)]
 
 
 def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
@@ -115,11 +124,14 @@ def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
 
 def stored_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """Initializers and tensor attributes, wherever they are."""
-    for body in all_bodies(model):
+    return tensors_in(all_bodies(model))
+
+
+def tensors_in(bodies: Iterable[Body]) -> Iterator[onnx.TensorProto]:
+    for body in bodies:
         if isinstance(body, onnx.GraphProto):
             yield from body.initializer
-        for node in body.node:
-            yield from (attribute.t for attribute in node.attribute if attribute.HasField("t"))
+        yield from [found.t for node in body.node for found in node.attribute[:] if found.HasField("t")]
 
 
 def weight_file_names(model: onnx.ModelProto | bytes) -> list[str]:
@@ -188,7 +200,11 @@ def _inlined_size(model: onnx.ModelProto) -> int:
 
 
 def raw_bytes(tensor: onnx.TensorProto) -> int:
-    return (math.prod(tensor.dims) * _bits(tensor.data_type) + 7) // 8
+    return packed_bytes(math.prod(tensor.dims), tensor.data_type)
+
+
+def packed_bytes(elements: int, data_type: int) -> int:
+    return (elements * _bits(data_type) + 7) // 8
 
 
 @cache
@@ -198,9 +214,11 @@ def _bits(data_type: int) -> int:
 
 
 def _check_tensor(tensor: onnx.TensorProto, folder: Path, weight_files: dict[str, int]) -> None:
-    if tensor.data_type not in helper.get_all_tensor_dtypes() or min(tensor.dims, default=0) < 0:
+    dims, data_type = tensor.dims[:], tensor.data_type
+    if data_type not in _DATA_TYPES or (dims and min(dims) < 0):
         raise InputError(f"the tensor '{tensor.name}' is damaged: its type or shape is not valid")
-    elements = math.prod(tensor.dims)
+    elements = math.prod(dims)
+    size = packed_bytes(elements, data_type)
     if elements > limits.TENSOR_ELEMENTS:
         raise InputError(f"the tensor '{tensor.name}' has more elements than the limit of {limits.TENSOR_ELEMENTS:,}")
     if external_data_helper.uses_external_data(tensor):
@@ -209,12 +227,12 @@ def _check_tensor(tensor: onnx.TensorProto, folder: Path, weight_files: dict[str
             weight_files[location] = _weight_file_size(folder, location)
         if offset + length > weight_files[location]:
             raise InputError(f"the weights file '{location}' is truncated, or belongs to another model")
-        whole = length == raw_bytes(tensor)
+        whole = length == size
     elif tensor.HasField("raw_data"):
-        whole = len(tensor.raw_data) == raw_bytes(tensor)
+        whole = len(tensor.raw_data) == size
     else:
-        entries = len(getattr(tensor, helper.tensor_dtype_to_field(tensor.data_type)))
-        whole = entries >= min(elements, raw_bytes(tensor))
+        entries = len(getattr(tensor, helper.tensor_dtype_to_field(data_type)))
+        whole = entries >= min(elements, size)
     if not whole:
         raise InputError(f"the tensor '{tensor.name}' is damaged: its data does not fit its shape")
 

@@ -96,7 +96,7 @@ def _cut(graph: Graph, errors: Sequence[Finding], base: _Change) -> _Change | No
         front, back = set(), faulty
     change = base
     if tail := _downstream(graph, back | (front - before_layers)):
-        handed = [value for node in graph.nodes() if node in tail for value in (*node.operands, *node.captured)]
+        handed = [value for node in graph.nodes() if node in tail for value in node.sources]
         kept = [value for value in (*graph.outputs, *handed) if value.producer and value.producer not in tail]
         outputs = _names([value for value in kept if value.is_output or not value.needs_no_data])
         if not outputs:
@@ -116,7 +116,7 @@ def _upstream(graph: Graph, nodes: set[Node]) -> set[Node]:
     found = set(nodes)
     for node in reversed(graph.nodes()):
         if node in found:
-            found.update(value.producer for value in (*node.operands, *node.captured) if value.producer)
+            found.update(value.producer for value in node.sources if value.producer)
     return found
 
 

@@ -29,22 +29,22 @@ class Rehearsal:
         pressing = [fault for fault in faults if fault.severity is not Severity.NOTE]
         if not pressing:
             return [fault.finding for fault in faults]
-        left = self._left_after_repair(pressing, target) if self._is_small else self._estimated(pressing, target)
+        causes = frozenset((fault.rule.id, fault.hits[0].message) for fault in pressing)
+        key = (target.family, causes) if self._shares_work else target
+        if key not in self._left:
+            self._left[key] = self._left_after_repair(target) if self._is_small else self._estimated(pressing, target)
+        left = self._left[key]
         return [fault.finding if fault.severity is Severity.NOTE else _outlook(fault, left) for fault in faults]
 
-    def _left_after_repair(self, faults: Sequence[Fault], target: Target) -> list[Finding]:
+    def _left_after_repair(self, target: Target) -> list[Finding]:
         # A model without faults is judged without loading the rewrites.
         from .repair import repair
         from .rewrites import RepairContext
 
-        causes = frozenset((fault.rule.id, fault.hits[0].message) for fault in faults)
-        key = (target.family, causes) if self._shares_work else target
-        if key not in self._left:
-            copied = Graph(copy.deepcopy(self._graph.model), self._graph.folder)
-            copied.inferred = self._graph.inferred
-            found = repair(copied, RepairContext([target], is_rehearsal=True)).findings
-            self._left[key] = [finding for finding in found if finding.severity is not Severity.NOTE]
-        return self._left[key]
+        copied = Graph(copy.deepcopy(self._graph.model), self._graph.folder)
+        copied.inferred = self._graph.inferred
+        found = repair(copied, RepairContext([target], is_rehearsal=True)).findings
+        return [finding for finding in found if finding.severity is not Severity.NOTE]
 
     def _estimated(self, faults: Sequence[Fault], target: Target) -> list[Finding]:
         from .repair import why_unfixable, with_advice

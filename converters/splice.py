@@ -101,7 +101,7 @@ def allow_plain_initializers(model: onnx.ModelProto) -> None:
 
 
 def drop_unused_domains(model: onnx.ModelProto) -> None:
-    if not model.functions and not any(any(subgraphs(node)) for node in model.graph.node):
+    if not model.functions and not any(subgraphs(node) for node in model.graph.node):
         used = {"", "ai.onnx", *(node.domain for node in model.graph.node)}
         remove_where(model.opset_import, lambda entry: entry.domain not in used)
 

@@ -14,8 +14,8 @@ from dataclasses import replace
 import numpy as np
 
 from .intervals import ZERO_OR_ONE, Bounds, type_bounds
-from .nodes import SHAPE_OPS, Node, Value
-from .operator_bounds import MOVES_ELEMENTS, result_bounds
+from .nodes import Node, Value
+from .operator_bounds import MOVES_ELEMENTS, deciding_operands, result_bounds
 
 __all__ = [
     "MOVES_ELEMENTS",
@@ -32,6 +32,7 @@ __all__ = [
 READ_ELEMENTS = 65_536
 """Rules do not look at the elements of a larger constant."""
 
+_ANY = Bounds()
 _MASK_NAME = re.compile(r"(action|att|attention|attn|input|pad|padding|src|text|tgt|token)[_. ]?masks?", re.IGNORECASE)
 
 Assumption = Callable[[Value], Bounds]
@@ -98,12 +99,10 @@ def _follow(value: Value, assumption: Assumption) -> Bounds:
             known[top] = found
         elif (node := top.producer) is None:
             known[top] = _of_input(top, assumption) if top.is_input else _any_input(top)
-        elif node.op in SHAPE_OPS:
-            known[top] = _in_type(result_bounds(top, [Bounds()]), top)
-        elif missing := [operand for operand in node.operands if operand not in known]:
+        elif missing := [operand for operand in deciding_operands(node) if operand not in known]:
             pending += missing
         else:
-            known[top] = _in_type(result_bounds(top, [known[operand] for operand in node.operands]), top)
+            known[top] = _in_type(result_bounds(top, [known.get(operand, _ANY) for operand in node.operands]), top)
     return known[value]
 
 
@@ -125,7 +124,15 @@ def _of_constant(value: Value) -> Bounds | None:
     # Elements that were computed from sizes may differ at other sizes, so those go by the sizes' ranges.
     if not sample.foldable or (sample.reads_shapes and not is_stored and len(value.graph.traces) > 1):
         return None
-    array = value.constant if sample.is_sized and sample.elements <= READ_ELEMENTS else None
+    known: dict[int, Bounds | None] = value.graph.analyses.setdefault(_of_constant, {})
+    if sample.origin not in known:
+        known[sample.origin] = _of_array(
+            value.constant if sample.is_sized and sample.elements <= READ_ELEMENTS else None
+        )
+    return known[sample.origin]
+
+
+def _of_array(array: np.ndarray | None) -> Bounds | None:
     if array is None or not array.size or array.dtype.kind not in "biuf" or np.isnan(array).any():
         return None
     return Bounds(float(array.min()), float(array.max()), bool((array == np.trunc(array.astype(float))).all()))
@@ -138,7 +145,7 @@ def _in_type(found: Bounds, value: Value) -> Bounds:
         return found.through(lambda ends: ends.astype(dtype), found.is_whole)
     if not limit.is_whole:
         return found if dtype == "float64" else limit
-    found = replace(found.through(np.trunc), is_whole=True)
+    found = found.truncated()
     if found.within(limit):
         return found
     # A size or a count has no stated end, but is taken not to overflow a wide type. So its infinite end stays.

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from ..cost import Cost, Share
-from .dims import Unknown, size_at
+from .dims import Shape, Unknown, size_at
 from .nodes import Node, Value
 from .view import Graph
 
@@ -24,18 +24,16 @@ Layers = Mapping[str, tuple[str, str]]
 
 def cost_of(graph: Graph, sizes: Mapping[str, int] | None = None, *, layers: Layers | None = None) -> Cost:
     """`sizes` overrides the choice for some open sizes, so that two models can be counted alike."""
-    from ..model_file import raw_bytes, stored_tensors
-    from .protos import DTYPE_NAMES
+    from ..model_file import tensors_in
+    from .stored import Stored
 
     chosen = {name: (sizes or {}).get(name, size) for name, size in _usual_sizes(graph).items()}
     counter = _Counter(graph, chosen)
-    stored = list(stored_tensors(graph.model))
-    weights = Counter[Node]()
+    stored = [*(tensor for tensor, _ in graph.stored), *map(Stored.of, tensors_in(graph.inner_bodies))]
+    weights = defaultdict[Node, int](int)
     for value in graph.values.values():
-        constant = value.made_by("Constant")
-        tensor = value.initializer or (constant and constant.attribute("value"))
-        if value.readers and hasattr(tensor, "data_type"):
-            weights[value.readers[0]] += raw_bytes(tensor)  # pyright: ignore[reportArgumentType]
+        if value.stored and value.readers:
+            weights[value.readers[0]] += value.stored.byte_count
     work, alive = counter.multiply_adds(), counter.alive_at_peak()
     held = Counter[Node]()
     for value, size in alive.items():
@@ -44,10 +42,8 @@ def cost_of(graph: Graph, sizes: Mapping[str, int] | None = None, *, layers: Lay
     measures = {"weight_bytes": weights, "multiply_adds": work, "peak_bytes": held}
     uncounted = [_reported_as(node, layers)[0] for node in graph.nodes() if node in counter.uncounted]
     return Cost(
-        parameters=sum(
-            math.prod(tensor.dims) for tensor in stored if DTYPE_NAMES[tensor.data_type] not in _INDEX_TYPES
-        ),
-        weight_bytes=sum(map(raw_bytes, stored)),
+        parameters=sum(tensor.elements for tensor in stored if tensor.dtype not in _INDEX_TYPES),
+        weight_bytes=sum(tensor.byte_count for tensor in stored),
         multiply_adds=sum(work.values()),
         peak_bytes=sum(alive.values()),
         sizes=chosen,
@@ -75,22 +71,19 @@ def _reported_as(node: Node, layers: Layers | None) -> tuple[str, str]:
 
 
 def _largest(amounts: Mapping[Node, int], layers: Layers | None) -> list[Share]:
-    totals = Counter[tuple[str, str]]()
+    totals = defaultdict[tuple[str, str], int](int)
     for node, amount in amounts.items():
-        totals[_reported_as(node, layers)] += amount
-    return [Share(name, op, amount) for (name, op), amount in totals.most_common(_LARGEST_SHOWN) if amount]
+        if amount:
+            totals[_reported_as(node, layers)] += amount
+    return [Share(name, op, amount) for (name, op), amount in Counter(totals).most_common(_LARGEST_SHOWN)]
 
 
 class _Counter:
     def __init__(self, graph: Graph, sizes: Mapping[str, int]) -> None:
         self._graph, self._sizes = graph, sizes
         # What needs no data is computed once, at import.
-        self._running = [
-            node
-            for node in graph.nodes()
-            if node in graph.live and not all(value.needs_no_data for value in node.results)
-        ]
-        self._shapes: dict[object, tuple[int | None, ...]] = {}
+        self._running = [node for node in graph.nodes() if node in graph.live and not node.results[0].needs_no_data]
+        self._shapes: dict[Shape, list[int] | None] = {}
         self.uncounted: set[Node] = set()
 
     def multiply_adds(self) -> dict[Node, int]:
@@ -106,9 +99,7 @@ class _Counter:
         """The bytes of each tensor at the fullest moment. A tensor lives from its node to its last reader."""
         made = dict.fromkeys(self._graph.inputs, -1)
         made |= {value: step for step, node in enumerate(self._running) for value in node.results}
-        last_read = {
-            value: step for step, node in enumerate(self._running) for value in (*node.operands, *node.captured)
-        }
+        last_read = {value: step for step, node in enumerate(self._running) for value in node.sources}
         end = len(self._running)
         freed = {
             value: end if value.is_output or value.is_input else last_read.get(value, made[value]) for value in made
@@ -133,10 +124,12 @@ class _Counter:
             return 0
 
     def _shape(self, value: Value) -> list[int]:
-        if value.shape not in self._shapes:
-            self._shapes[value.shape] = tuple(size_at(dim, self._sizes) for dim in value.shape)
-        known = [size for size in self._shapes[value.shape] if size is not None and size >= 0]
-        if len(known) < value.rank:
+        try:
+            known = self._shapes[value.shape]
+        except KeyError:
+            sizes = [size for dim in value.shape if (size := size_at(dim, self._sizes)) is not None and size >= 0]
+            known = self._shapes[value.shape] = sizes if len(sizes) == value.rank else None
+        if known is None:
             raise Unknown(f"the size of '{value.name}' depends on the data")
         return known
 

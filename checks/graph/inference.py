@@ -45,16 +45,13 @@ def infer_alone(
     graph: Graph, node: Node, types: Mapping[Value, TensorType], known: Mapping[Value, np.ndarray]
 ) -> Inferred:
     """`types` has an entry for each value that `node` reads, and `known` the elements of some."""
-    # Deep networks repeat their layers, so most nodes have been seen before.
     key = (
         node.op,
-        node.proto.domain,
-        tuple(attribute.SerializeToString() for attribute in node.proto.attribute),
-        tuple(value is None for value in node.outputs),
-        tuple(
-            value and (types[value], value in known and known[value].tobytes())
-            for value in (*node.inputs, *node.captured)
-        ),
+        node.domain,
+        node.form.encoded_attributes,
+        node.form.given,
+        node.form.made,
+        *[(types[value], value in known and known[value].tobytes()) for value in node.sources],
     )
     if key not in graph.inferred:
         # An If runs if the branch that is taken does. The other may be meant for other sizes.

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import onnx
 from onnx import numpy_helper
 
-from ..model_file import subgraphs
 from .dims import Open
 from .nodes import Node, Value
 from .protos import DTYPE_NAMES, value_info
@@ -16,11 +15,10 @@ def inner_graphs(graph: Graph) -> Iterator[tuple[Node, Graph]]:
     """Each body one level below `graph`, with the node that holds or first calls it."""
     functions = {(function.domain, function.name): function for function in graph.model.functions}
     for node in graph.nodes():
-        if node.proto.attribute:
-            for body in subgraphs(node.proto):
-                model = _empty_model(graph)
-                model.graph.CopyFrom(body)
-                yield node, _closed(model, graph, {value.name: value for value in node.captured})
+        for body in node.form.subgraphs:
+            model = _empty_model(graph)
+            model.graph.CopyFrom(body)
+            yield node, _closed(model, graph, {value.name: value for value in node.captured})
         if functions and (function := functions.pop((node.proto.domain, node.op), None)) is not None:
             model = _empty_model(graph)
             model.graph.node.extend(_with_attributes(inner, node, function) for inner in function.node)

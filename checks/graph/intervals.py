@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,10 @@ class Bounds:
         """The bounds of `function(x)`, for a function that only rises or only falls."""
         with np.errstate(all="ignore"):
             return _between(function(np.array([self.low, self.high], np.float64)).tolist(), is_whole)
+
+    def truncated(self) -> Bounds:
+        """The bounds after rounding towards zero."""
+        return _between([math.modf(self.low)[1], math.modf(self.high)[1]], is_whole=True)
 
     def __neg__(self) -> Bounds:
         return Bounds(-self.high, -self.low, self.is_whole)
@@ -83,6 +88,7 @@ def minimum(*parts: Bounds) -> Bounds:
     return -maximum(*(-x for x in parts))
 
 
+@cache
 def type_bounds(dtype: str | None) -> Bounds:
     if dtype == "bool":
         return ZERO_OR_ONE
@@ -94,6 +100,6 @@ def type_bounds(dtype: str | None) -> Bounds:
 
 
 def _between(ends: list[float], is_whole: bool) -> Bounds:
-    if not ends or any(math.isnan(end) for end in ends):
+    if not ends or any(map(math.isnan, ends)):
         return Bounds(is_whole=is_whole)
     return Bounds(float(min(ends)), float(max(ends)), is_whole)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,8 @@ from .dims import Dim, Shape, Unknown, as_dim, size_range
 if TYPE_CHECKING:
     import onnx
 
+    from .forms import Form
+    from .stored import Stored
     from .view import Graph
 
 RANDOM_OPS = frozenset(
@@ -33,7 +36,8 @@ class Value:
     name: str
     graph: Graph
     producer: Node | None = None
-    initializer: onnx.TensorProto | None = None
+    stored: Stored | None = None
+    """Set for an initializer, and for the result of a Constant that holds a tensor."""
     declared: onnx.TypeProto | None = None
     """The type that the file states, which may be wrong for anything but an input."""
     readers: list[Node] = field(default_factory=list)
@@ -45,6 +49,10 @@ class Value:
 
     def __repr__(self) -> str:
         return f"Value({self.name!r})"
+
+    @property
+    def initializer(self) -> onnx.TensorProto | None:
+        return self.stored.proto if self.stored and self.producer is None else None
 
     @property
     def facts(self) -> InputFacts:
@@ -69,33 +77,34 @@ class Value:
     @property
     def is_known_float(self) -> bool:
         """Like `is_float`, but false for an unknown type."""
-        return "float" in (self.known_dtype or "")
+        return "float" in (self.graph.traces[0].samples[self].dtype or "")
 
     @cached_property
     def known_shape(self) -> Shape | None:
-        shapes = [shape for trace in self.graph.traces if (shape := trace.samples[self].shape) is not None]
-        if len(shapes) < len(self.graph.traces) or len(shapes[0]) != len(shapes[-1]):
+        traces = self.graph.traces
+        first, last = traces[0].samples[self].shape, traces[-1].samples[self].shape
+        if first is None or last is None or len(first) != len(last):
             return None
-        if len(shapes) == 1 or self.initializer is not None:
-            return shapes[0]
-        formulas = self.graph.size_analysis.shapes[self] or ()
-        return tuple(as_dim(formula, samples) for formula, *samples in zip(formulas, *shapes, strict=True))
+        if len(traces) == 1 or self.stored:
+            return first
+        return self.graph.size_analysis.open_shape(self)
 
     @property
     def shape(self) -> Shape:
-        if self.known_shape is None:
+        if (shape := self.known_shape) is None:
             raise Unknown(f"the shape of '{self.name}' could not be inferred")
-        return self.known_shape
+        return shape
 
     @property
     def rank(self) -> int:
-        return len(self.shape)
+        return len(self.known_shape or self.shape)
 
     def dim(self, axis: int) -> Dim:
         """The size of one axis, static or open."""
-        if not -self.rank <= axis < self.rank or self.shape[axis] is None:
+        shape = self.shape
+        if not -len(shape) <= axis < len(shape) or shape[axis] is None:
             raise Unknown(f"the size of axis {axis} of '{self.name}' could not be inferred")
-        return self.shape[axis]
+        return shape[axis]
 
     def size(self, axis: int) -> int:
         """The one size that an axis can have."""
@@ -119,7 +128,8 @@ class Value:
     @property
     def needs_no_data(self) -> bool:
         """It follows from constants and from shapes, open ones included."""
-        return all(trace.samples[self].foldable for trace in self.graph.traces)
+        traces = self.graph.traces
+        return traces[0].samples[self].foldable and traces[-1].samples[self].foldable
 
     @cached_property
     def is_constant(self) -> bool:
@@ -158,26 +168,27 @@ class Value:
         return self.producer if self.producer is not None and self.producer.op in ops else None
 
 
-@dataclass(eq=False, repr=False)
 class Node:
     """An operator. `inputs` and `outputs` hold None where the file leaves an optional one out."""
 
-    proto: onnx.NodeProto
-    op: str
-    inputs: list[Value | None] = field(default_factory=list)
-    outputs: list[Value | None] = field(default_factory=list)
-    captured: list[Value] = field(default_factory=list)
-    """Outer values that its subgraphs read."""
-    operands: list[Value] = field(default_factory=list)
-    """The inputs that are present."""
-    results: list[Value] = field(default_factory=list)
-    """The outputs that are present."""
+    __slots__ = ("captured", "domain", "form", "inputs", "op", "operands", "outputs", "proto", "results", "sources")
 
-    def set_inputs(self, inputs: list[Value | None]) -> None:
-        self.inputs, self.operands = inputs, [value for value in inputs if value is not None]
+    def __init__(self, proto: onnx.NodeProto, form: Form) -> None:
+        self.proto, self.form, self.op, self.domain = proto, form, form.op, form.domain
+
+    def set_inputs(self, inputs: list[Value | None], captured: Sequence[Value] = ()) -> None:
+        self.inputs = inputs
+        self.operands = list(filter(None, inputs))
+        """The inputs that are present."""
+        self.captured = captured
+        """Outer values that its subgraphs read."""
+        self.sources = [*self.operands, *captured] if captured else self.operands
+        """All that it reads."""
 
     def set_outputs(self, outputs: list[Value | None]) -> None:
-        self.outputs, self.results = outputs, [value for value in outputs if value is not None]
+        self.outputs = outputs
+        self.results = list(filter(None, outputs))
+        """The outputs that are present."""
 
     def __repr__(self) -> str:
         return f"Node({self.op} {self.name!r})"
@@ -187,19 +198,13 @@ class Node:
         """What reports call it: its name or, without one, that of its first output."""
         return str(self.proto.name or next(filter(None, self.proto.output), self.op))
 
-    @cached_property
-    def domain(self) -> str:
-        return "" if self.proto.domain == "ai.onnx" else self.proto.domain
-
-    @cached_property
+    @property
     def attributes(self) -> dict[str, Any]:
-        """Numbers, text and lists as Python values; tensors and graphs as protobuf messages."""
-        from .protos import attribute_value
-
-        return {attribute.name: attribute_value(attribute) for attribute in self.proto.attribute}
+        """Numbers, text and lists as Python values; tensors and graphs as protobuf messages. Only for reading."""
+        return self.form.attributes
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        return self.attributes.get(name, default)
+        return self.form.attributes.get(name, default)
 
     def input(self, index: int = 0) -> Value:
         """A required input."""

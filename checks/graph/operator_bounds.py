@@ -23,6 +23,10 @@ _PICKS_ELEMENTS = MOVES_ELEMENTS | {
     *("Compress", "DepthToSpace", "GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMin", "ReverseSequence"),
     *("SpaceToDepth", "TopK", "Unique"),
 }
+_IGNORE_ELEMENTS = frozenset(
+    {"ArgMax", "ArgMin", "ConstantOfShape", "Conv", "ConvTranspose", "Gemm", "LayerNormalization", "NonZero", "Shape"}
+    | {"Size", "Softmax"}
+)
 _MONOTONIC: dict[str, Callable[[Any], Any]] = {
     "Atan": np.arctan,
     "Exp": np.exp,
@@ -35,6 +39,11 @@ _MONOTONIC: dict[str, Callable[[Any], Any]] = {
 _ROUNDINGS = {"Ceil": np.ceil, "Floor": np.floor, "Round": np.round, "Sign": np.sign}
 _ZERO, _ONE = exactly(0), exactly(1)
 _COUNT = Bounds(0, is_whole=True)
+
+
+def deciding_operands(node: Node) -> list[Value]:
+    """The operands whose bounds matter to those of the results. Any bounds will do for the others."""
+    return [] if node.op in _IGNORE_ELEMENTS else node.operands[:1] if node.op in MOVES_ELEMENTS else node.operands
 
 
 def result_bounds(value: Value, operands: list[Bounds]) -> Bounds:
@@ -149,7 +158,7 @@ def _of_arithmetic(node: Node, operands: list[Bounds]) -> Bounds | None:
             return abs(a) * abs(a) if node.input(0) is node.input(1) else a * b
         case "Div", [a, b] if is_integer:
             divisor = maximum(b, _ONE) if b.low >= 0 else b  # Dividing an integer by 0 is an error.
-            return union([a, -a]) if divisor.holds(0) else (a / divisor).through(np.trunc, is_whole=True)
+            return union([a, -a]) if divisor.holds(0) else (a / divisor).truncated()
         case "Div", [a, b]:
             return a / b
         case "Reciprocal", [x]:
@@ -178,7 +187,7 @@ def _of_function(node: Node, operands: list[Bounds]) -> Bounds | None:
         case "Cast" | "CastLike", [x, *_] if node.output.known_dtype == "bool":
             return _truth(not x.holds(0), x == _ZERO and not node.input().is_known_float)
         case "Cast" | "CastLike", [x, *_]:
-            return x.through(np.trunc, is_whole=True) if type_bounds(node.output.dtype).is_whole else x
+            return x.truncated() if type_bounds(node.output.dtype).is_whole else x
         case op, [x] if op in _MONOTONIC:
             return x.through(_MONOTONIC[op])
         case op, [x] if op in _ROUNDINGS:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from .nodes import Node
-
 if TYPE_CHECKING:
     from onnx.defs import OpSchema
+
+    from .forms import Form
 
 _LATEST = 1_000
 # onnxruntime has definitions of its own for these, from before ONNX had them.
@@ -37,46 +38,48 @@ _WORDS = {
 }
 
 
-def invalid_form(node: Node) -> str | None:
-    """What is wrong with the operands or attributes of `node`, as the end of a sentence about it."""
-    schema = None if node.domain else _schema(node.op, node.results[0].graph.opset)
+def invalid_form(form: Form, opset: int) -> str | None:
+    """What is wrong with the operands or attributes of a node, as the end of a sentence about it."""
+    schema = None if form.domain else _schema(form.op, opset)
     if schema is None:
         return None
-    given = len(node.inputs)
-    if given > schema.max_input and any(node.inputs[schema.max_input :]):
+    given = len(form.given)
+    if given > schema.max_input and any(form.given[schema.max_input :]):
         return f"has {given} operands, but takes at most {schema.max_input}"
     for index, name in _required_inputs(schema):
-        if node.optional_input(index) is None:
+        if not any(form.given[index : index + 1]):
             return f"lacks its operand {name}"
     expected = _attribute_types(schema)
-    for attribute in node.proto.attribute:
+    for attribute in form.attribute_protos:
         if attribute.name in expected and attribute.type != expected[attribute.name][0] and attribute.type:
             return f"has an attribute '{attribute.name}' of the wrong type"
-    present = {attribute.name for attribute in node.proto.attribute}
+    present = {attribute.name for attribute in form.attribute_protos}
     missing = [name for name, (_, is_required) in expected.items() if is_required and name not in present]
     return f"lacks the attribute '{missing[0]}'" if missing else None
 
 
-def irregular_form(node: Node) -> str | None:
-    """The same for what onnxruntime refuses, and an importer that does not look may still get right."""
-    opset = node.results[0].graph.opset
-    if node.domain:
+def irregular_form(form: Form, opset: int, dtypes: Sequence[str | None]) -> str | None:
+    """The same for what onnxruntime refuses, and an importer that does not look may still get right.
+
+    `dtypes` are those of the inputs that are present.
+    """
+    if form.domain:
         return None
-    if (schema := _schema(node.op, opset)) is None:
-        is_later = opset and _schema(node.op, _LATEST) and node.op not in _TOLERATED_EARLY
+    if (schema := _schema(form.op, opset)) is None:
+        is_later = opset and _schema(form.op, _LATEST) and form.op not in _TOLERATED_EARLY
         return f"is not in opset {opset}" if is_later else None
-    if len(node.outputs) > schema.max_output:
-        return f"has {len(node.outputs)} results, but gives at most {schema.max_output}"
-    expected = _attribute_types(schema)
-    if unknown := [attribute.name for attribute in node.proto.attribute if attribute.name not in expected]:
+    if len(form.made) > schema.max_output:
+        return f"has {len(form.made)} results, but gives at most {schema.max_output}"
+    expected, names = _attribute_types(schema), [attribute.name for attribute in form.attribute_protos]
+    if unknown := [name for name in names if name not in expected]:
         return f"has no attribute '{unknown[0]}' in opset {opset}"
-    names = [attribute.name for attribute in node.proto.attribute]
     for name in names:
         if names.count(name) > 1:
             return f"has the attribute '{name}' twice"
-        if (node.op, name) in _WORDS and node.attribute(name) not in _WORDS[node.op, name]:
-            return f"has an attribute '{name}' that ONNX does not define: {node.attribute(name)!r}"
-    return _type_clash(schema, tuple(value and value.known_dtype for value in node.inputs))
+        if (form.op, name) in _WORDS and form.attributes[name] not in _WORDS[form.op, name]:
+            return f"has an attribute '{name}' that ONNX does not define: {form.attributes[name]!r}"
+    present = iter(dtypes)
+    return _type_clash(schema, tuple(next(present) if is_given else None for is_given in form.given))
 
 
 def takes_type(schema: OpSchema, formal: OpSchema.FormalParameter, dtype: str) -> bool:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import onnx
@@ -22,6 +22,7 @@ from .inference import infer_alone, model_of, shaping_operands
 from .misfits import may_misfit, misfit
 from .nodes import RANDOM_OPS, SHAPE_OPS, Node, Value
 from .protos import DTYPE_NAMES, declared_dims
+from .stored import Stored
 
 if TYPE_CHECKING:
     from .view import Graph
@@ -33,14 +34,19 @@ _INDICES_READ = 4_096
 _ELEMENT_BY_ELEMENT = re.compile("(?<!Global)(Max|Average|Lp)Pool|ConvTranspose|DeformConv|GridSample|LRN|Resize|Roi")
 
 
-@dataclass(slots=True)
-class Sample:
+class Sample(NamedTuple):
     dtype: str | None = None
     shape: Concrete = None
     foldable: bool = False
     """Its elements can be computed without input data."""
     reads_shapes: bool = False
     """They were computed from a Shape or Size, so they may differ at other input sizes."""
+    origin: int = 0
+    """Numbers the foldable values of a trace. Those with the same number were computed alike, and are equal."""
+
+    @property
+    def without_origin(self) -> Hashable:
+        return self[:-1]
 
     @property
     def is_sized(self) -> bool:
@@ -48,20 +54,30 @@ class Sample:
 
     @property
     def elements(self) -> int:
-        return math.prod(size or 0 for size in self.shape or ())
+        shape = self.shape or ()
+        return 0 if None in shape else math.prod(shape)  # pyright: ignore[reportArgumentType, reportReturnType, reportCallIssue]
+
+
+class _Outcome(NamedTuple):
+    results: list[Sample]
+    failure: str | None
 
 
 class Trace:
-    """Walks the graph with ONNX's own inference. Values in `frozen` are taken to hold the given elements."""
+    """Walks the graph with ONNX's own inference. A node that repeats an earlier one gets that one's outcome."""
 
-    def __init__(self, graph: Graph, sizes: Sizes, frozen: Mapping[Value, np.ndarray] | None = None) -> None:
+    def __init__(self, graph: Graph, sizes: Sizes) -> None:
         self.graph, self.sizes = graph, sizes
         self.samples: dict[Value, Sample] = {}
         self.failures: dict[Node, str] = {}
         """Nodes whose inputs do not fit them at these sizes, with ONNX's reason."""
-        self._frozen = frozen or {}
         self._allowance = limits.FOLDED_ELEMENTS
-        self._arrays: dict[Value, np.ndarray | None] = dict(self._frozen)
+        self._origins = itertools.count(1)
+        self._arrays: dict[int, np.ndarray | None] = {}
+        self._arrays_asked = 0
+        self._by_operands: dict[Hashable, _Outcome] = {}
+        self._by_types: dict[Hashable, _Outcome] = {}
+        """The outcomes that were found without a look at any elements, and so hold for other weights too."""
         for value in graph.values.values():
             if value.producer is None:
                 self.add_source(value)
@@ -71,61 +87,78 @@ class Trace:
             self.failures.update(self._merged_rows())
 
     def add_source(self, value: Value) -> None:
-        if (tensor := value.initializer) is not None:
-            self.samples[value] = Sample(DTYPE_NAMES.get(tensor.data_type), tuple(tensor.dims), foldable=True)
+        if stored := value.stored:
+            self.samples[value] = Sample(stored.dtype, stored.shape, True, False, next(self._origins))
         else:
             self.samples[value] = self._as_declared(value)
 
     def add_node(self, node: Node) -> None:
+        samples = self.samples
+        key = node.form, *map(samples.__getitem__, node.sources)
+        if (outcome := self._by_operands.get(key)) is None:
+            outcome = self._by_operands[key] = self._work_out(node, key[1:])
+        if outcome.failure is not None:
+            self.failures[node] = outcome.failure
+        for value, sample in zip(node.results, outcome.results, strict=True):
+            is_whole = value.declared is None or sample.is_sized
+            samples[value] = sample if is_whole else self._with_declaration(sample, value)
+
+    def array(self, value: Value) -> np.ndarray | None:
+        """The elements of a foldable value; None if it is not, is too large, or cannot be evaluated."""
+        if not (origin := self.samples[value].origin):
+            return None
+        self._arrays_asked += 1
+        if origin not in self._arrays:
+            self._fold(value)
+        return self._arrays[origin]
+
+    def peek(self, stored: Stored) -> np.ndarray | None:
+        """The elements of a stored tensor, without keeping them in memory."""
+        if stored.is_external and stored.dtype == "float32" and stored.elements > limits.FOLDED_ELEMENTS:
+            return map_floats(stored.proto, self.graph.folder)
+        return _read(stored, self.graph.folder)
+
+    def _work_out(self, node: Node, sources: Sequence[Sample]) -> _Outcome:
+        key = node.form, *[source.without_origin for source in sources]
+        if (outcome := self._by_types.get(key)) is None:
+            asked = self._arrays_asked
+            outcome = self._inferred_outcome(node, sources)
+            if asked == self._arrays_asked:
+                self._by_types[key] = outcome
+        if not outcome.results or not outcome.results[0].foldable:
+            return outcome
+        for value, sample in zip(node.results, outcome.results, strict=True):
+            self.samples[value] = Sample(*sample[:-1], next(self._origins))
+        return _Outcome([self._with_elements(value) for value in node.results], outcome.failure)
+
+    def _inferred_outcome(self, node: Node, sources: Sequence[Sample]) -> _Outcome:
         inferred = self._infer(node)
-        if isinstance(inferred, str):
-            self.failures[node] = inferred
-            inferred = [(None, None)] * len(node.results)
-        elif reason := self._misfit(node):
-            self.failures[node] = reason
-        sources = [self.samples[value] for value in (*node.operands, *node.captured)]
+        failure = inferred if isinstance(inferred, str) else self._misfit(node)
         if node.op in SHAPE_OPS:
             foldable, reads_shapes = bool(sources) and sources[0].is_sized, True
         else:
             is_plain = node.op not in RANDOM_OPS and not node.domain and node.op != "Loop"
-            foldable = is_plain and node not in self.failures and all(source.foldable for source in sources)
+            foldable = is_plain and failure is None and all(source.foldable for source in sources)
             reads_shapes = any(source.reads_shapes for source in sources)
-        for value, (dtype, shape) in zip(node.results, inferred, strict=True):
-            sample = self.samples[value] = Sample(dtype, shape, foldable, reads_shapes)
-            if value in self._frozen:
-                sample.shape, sample.foldable = self._frozen[value].shape, True
-            elif not sample.is_sized:
-                self._complete(value, sample)
+        types = [(None, None)] * len(node.results) if isinstance(inferred, str) else inferred
+        return _Outcome([Sample(dtype, shape, foldable, reads_shapes) for dtype, shape in types], failure)
 
-    def array(self, value: Value) -> np.ndarray | None:
-        """The elements of a foldable value; None if it is not, is too large, or cannot be evaluated."""
-        if not self.samples[value].foldable:
-            return None
-        pending = [value]
+    def _fold(self, value: Value) -> None:
+        samples, arrays, pending = self.samples, self._arrays, [value]
         while pending:
             top = pending[-1]
-            if top in self._arrays:
+            origin, node = samples[top].origin, top.producer
+            if origin in arrays:
                 pending.pop()
-            elif (node := top.producer) is None:
-                self._arrays[top] = self._stored(top.initializer)
+            elif top.stored or node is None:
+                arrays[origin] = top.stored and self._stored(top.stored)
             elif node.op in SHAPE_OPS:
-                self._arrays[top] = self._measure(node)
-            elif missing := [source for source in (*node.operands, *node.captured) if source not in self._arrays]:
+                arrays[origin] = self._measure(node)
+            elif missing := [source for source in node.sources if samples[source].origin not in arrays]:
                 pending += missing
             else:
-                arrays = self._evaluate(node) or [None] * len(node.results)
-                self._arrays.update(zip(node.results, arrays, strict=True))
-        return self._arrays[value]
-
-    def peek(self, value: Value) -> np.ndarray | None:
-        """The elements of a stored tensor, without keeping them in memory."""
-        tensor = value.initializer if value.producer is None else value.producer.attribute("value")
-        if not isinstance(tensor, onnx.TensorProto):
-            return None
-        is_large = tensor.data_type == tensor.FLOAT and math.prod(tensor.dims) > limits.FOLDED_ELEMENTS
-        if is_large and tensor.data_location == tensor.EXTERNAL:
-            return map_floats(tensor, self.graph.folder)
-        return _read(tensor, self.graph.folder)
+                results = self._evaluate(node) or [None] * len(node.results)
+                arrays.update(zip([samples[result].origin for result in node.results], results, strict=True))
 
     def _as_declared(self, value: Value) -> Sample:
         dtype = DTYPE_NAMES.get(value.declared.tensor_type.elem_type) if value.declared is not None else None
@@ -134,29 +167,28 @@ class Trace:
             return Sample(dtype)
         return Sample(dtype, tuple(dim if isinstance(dim, int) else self.sizes.get(dim or "") for dim in dims))
 
-    def _complete(self, value: Value, sample: Sample) -> None:
-        """Fill what inference left open, from the elements or else from the file's own declaration."""
-        if (array := self.array(value)) is not None:
-            sample.dtype, sample.shape = sample.dtype or array.dtype.name, array.shape
-            return
-        declared = self._as_declared(value)
-        sample.dtype = sample.dtype or declared.dtype
-        if sample.shape is None:
-            sample.shape = declared.shape
-        elif declared.shape is not None and len(declared.shape) == len(sample.shape):
-            pairs = zip(sample.shape, declared.shape, strict=True)
-            sample.shape = tuple(stated if size is None else size for size, stated in pairs)
+    def _with_elements(self, value: Value) -> Sample:
+        """Fills what inference left open about a foldable value, by computing it."""
+        sample = self.samples[value]
+        if sample.is_sized or (array := self.array(value)) is None:
+            return sample
+        return sample._replace(dtype=sample.dtype or array.dtype.name, shape=array.shape)
+
+    def _with_declaration(self, sample: Sample, value: Value) -> Sample:
+        """Fills what is still open from the file's own declaration."""
+        declared, shape = self._as_declared(value), sample.shape
+        if shape is None:
+            shape = declared.shape
+        elif declared.shape is not None and len(declared.shape) == len(shape):
+            shape = tuple(stated if size is None else size for size, stated in zip(shape, declared.shape, strict=True))
+        return sample._replace(dtype=sample.dtype or declared.dtype, shape=shape)
 
     def _infer(self, node: Node) -> Sequence[tuple[str | None, Concrete]] | str:
-        if node.op == "Constant" and "value" in node.attributes and len(node.results) == 1:
-            tensor = node.attributes["value"]
-            if isinstance(tensor, onnx.TensorProto):
-                return [(DTYPE_NAMES.get(tensor.data_type), tuple(tensor.dims))]
+        if (stored := node.form.stored) and len(node.results) == 1:
+            return [(stored.dtype, stored.shape)]
         arrays = ((value, self.array(value)) for value in shaping_operands(node, self))
         known = {value: array for value, array in arrays if array is not None}
-        types = {
-            value: (self.samples[value].dtype, self.samples[value].shape) for value in (*node.operands, *node.captured)
-        }
+        types = {value: (self.samples[value].dtype, self.samples[value].shape) for value in node.sources}
         inferred = infer_alone(self.graph, node, types, known)
         if isinstance(inferred, str):
             return inferred
@@ -193,11 +225,9 @@ class Trace:
                     yield node, f"it makes {shape[0]} of the {batch} rows that '{output.name}' declares"
                 break
 
-    def _stored(self, tensor: onnx.TensorProto | None) -> np.ndarray | None:
-        if tensor is None:
-            return None
-        self._allowance += 4 * math.prod(tensor.dims)
-        return _read(tensor, self.graph.folder)
+    def _stored(self, stored: Stored) -> np.ndarray | None:
+        self._allowance += 4 * stored.elements
+        return _read(stored, self.graph.folder)
 
     def _measure(self, node: Node) -> np.ndarray:
         sample = self.samples[node.input()]
@@ -207,7 +237,7 @@ class Trace:
 
     def _can_afford(self, node: Node) -> bool:
         """All that is computed may be a few times as large as what the file stores, plus a fixed allowance."""
-        made = sum(self.samples[value].elements for value in node.results if value in self.samples)
+        made = sum(self.samples[value].elements for value in node.results)
         read = sum(self.samples[value].elements for value in node.operands)
         if made > min(self._allowance, limits.FOLDED_ELEMENTS):
             return False
@@ -217,9 +247,7 @@ class Trace:
         return True
 
     def _evaluate(self, node: Node) -> list[np.ndarray | None] | None:
-        if node.op == "Constant" and isinstance(node.attribute("value"), onnx.TensorProto):
-            return [self._stored(node.attribute("value"))] * len(node.results)
-        feed = {value.name: self._arrays[value] for value in (*node.operands, *node.captured)}
+        feed = {value.name: self._arrays[self.samples[value].origin] for value in node.sources}
         if any(array is None for array in feed.values()) or not self._can_afford(node):
             return None
         from .evaluate import evaluate
@@ -231,8 +259,9 @@ class Trace:
             return None
 
 
-def _read(tensor: onnx.TensorProto, folder: Path) -> np.ndarray | None:
-    if tensor.data_location == onnx.TensorProto.EXTERNAL:
+def _read(stored: Stored, folder: Path) -> np.ndarray | None:
+    tensor = stored.proto
+    if stored.is_external:
         tensor = onnx.TensorProto.FromString(tensor.SerializeToString())
         embed_tensor(tensor, folder)
     try:

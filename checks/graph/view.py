@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from .. import limits
 from ..errors import InputError
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     import onnx
 
     from .inference import Inferred
+    from .stored import Stored
     from .symbolic.analysis import SizeAnalysis
     from .trace import Trace
 
@@ -31,9 +31,12 @@ class Graph:
     """A read-only view of a model's main graph. `folder` is where its external weights lie."""
 
     def __init__(self, model: onnx.ModelProto, folder: Path = Path()) -> None:
+        from .forms import Forms
+
         self.model, self.folder = model, folder
         self.opsets = {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in model.opset_import}
         self.values: dict[str, Value] = {}
+        self.forms = Forms()
         self.inferred: dict[Hashable, Inferred] = {}
         self.analyses: dict[Hashable, Any] = {}
         """What rules have worked out about this graph, kept for other rules and releases."""
@@ -45,8 +48,10 @@ class Graph:
         self._by_op: dict[str, list[Node]] = defaultdict(list)
         for node in self._nodes:
             self._by_op[node.op].append(node)
-            for value in dict.fromkeys((*node.operands, *node.captured)):
-                value.readers.append(node)
+            for value in node.sources:
+                if not value.readers or value.readers[-1] is not node:
+                    value.readers.append(node)
+        for node in () if RANDOM_OPS.isdisjoint(self._by_op) else self._nodes:
             _mark_sampled(node)
         self.outputs = [self.values[put.name] for put in model.graph.output if put.name in self.values]
         self.undefined_outputs = [str(put.name) for put in model.graph.output if put.name not in self.values]
@@ -78,11 +83,25 @@ class Graph:
     @cached_property
     def live(self) -> set[Node]:
         """The nodes that some output depends on."""
-        live = {value.producer for value in self.outputs if value.producer is not None}
+        needed, live = set(self.outputs), set()
         for node in reversed(self._nodes):
-            if node in live:
-                live.update(value.producer for value in (*node.operands, *node.captured) if value.producer)
+            if not needed.isdisjoint(node.results):
+                live.add(node)
+                needed.update(node.sources)
         return live
+
+    @cached_property
+    def stored(self) -> list[tuple[Stored, Node | None]]:
+        """The initializers, and then the tensors in attributes, each with the node that holds it."""
+        initializers = [(value.stored, None) for value in self.initializers if value.stored]
+        return [*initializers, *((stored, node) for node in self._nodes for stored in node.form.tensors)]
+
+    @cached_property
+    def inner_bodies(self) -> list[onnx.GraphProto | onnx.FunctionProto]:
+        """The local functions, and the subgraphs at any depth."""
+        from ..model_file import bodies_within
+
+        return list(bodies_within([*self.model.functions, *(g for node in self._nodes for g in node.form.subgraphs)]))
 
     @cached_property
     def input_dims(self) -> dict[Value, list[int | str]]:
@@ -157,15 +176,17 @@ class Graph:
             for name in self.size_ranges
         }
 
-    def trace(self, sizes: Sizes, frozen: Mapping[Value, np.ndarray] | None = None) -> Trace:
-        """Shapes and foldable values with a size for each of `symbols`, and with `frozen` values held fixed."""
+    def trace(self, sizes: Sizes) -> Trace:
+        """Shapes and foldable values with a size for each of `symbols`."""
         from .trace import Trace
 
-        return Trace(self, sizes, frozen)
+        return Trace(self, sizes)
 
     def annex_constant(self, tensor: onnx.TensorProto) -> Value:
         """Give facts about a constant that a rewrite means to add. The graph itself does not change."""
-        value = Value(tensor.name, self, initializer=tensor)
+        from .stored import Stored
+
+        value = Value(tensor.name, self, stored=Stored.of(tensor))
         for trace in self.traces:
             trace.add_source(value)
         self._annex(value)
@@ -173,9 +194,9 @@ class Graph:
 
     def annex_node(self, proto: onnx.NodeProto, inputs: list[Value | None], captured: list[Value]) -> Node:
         """The same for a node: its outputs get shapes, but it does not count among the readers of its inputs."""
-        node = Node(proto, proto.op_type, captured=captured)
-        node.set_inputs(inputs)
-        node.set_outputs([Value(name, self, node) if name else None for name in proto.output])
+        node = Node(proto, self.forms.of(proto, proto.input[:], outputs := proto.output[:]))
+        node.set_inputs(inputs, captured)
+        node.set_outputs([Value(name, self, node, node.form.stored) if name else None for name in outputs])
         _mark_sampled(node)
         for trace in self.traces:
             trace.add_node(node)
@@ -188,12 +209,12 @@ class Graph:
         else:  # Most graphs with static inputs never need that analysis.
             self._annexed.append(part)
 
-    def _define(self, name: str, **facts: Any) -> Value:
+    def _define(self, name: str, producer: Node | None = None, stored: Stored | None = None) -> Value:
         if not isinstance(name, str):  # protobuf hands over bytes where the text is not UTF-8
             raise InputError("the file is damaged: the name of a value is not text")
         if name in self.values:
             raise InputError(f"the graph is not valid: it defines '{name}' twice")
-        value = self.values[name] = Value(name, self, **facts)
+        value = self.values[name] = Value(name, self, producer, stored)
         return value
 
     def _named(self, name: str, reader: Node) -> Value:
@@ -203,44 +224,51 @@ class Graph:
 
     def _read_sources(self) -> None:
         from .protos import DTYPE_NAMES, value_info
+        from .stored import Stored
 
         graph = self.model.graph
-        self.initializers = [self._define(tensor.name, initializer=tensor) for tensor in graph.initializer]
+        self.initializers = [self._define(tensor.name, None, Stored.of(tensor)) for tensor in graph.initializer]
         for sparse in graph.sparse_initializer:
-            declared = value_info("", DTYPE_NAMES.get(sparse.values.data_type), sparse.dims).type
-            self._define(sparse.values.name, declared=declared)
-        stored = set(self.values)
-        self.inputs = [
-            self._define(put.name, declared=put.type, is_input=True) for put in graph.input if put.name not in stored
-        ]
+            dtype = DTYPE_NAMES.get(sparse.values.data_type)
+            self._define(sparse.values.name).declared = value_info("", dtype, sparse.dims).type
+        self.inputs: list[Value] = []
+        for put in [put for put in graph.input if put.name not in self.values]:
+            self.inputs.append(value := self._define(put.name))
+            value.declared, value.is_input = put.type, True
 
     def _read_nodes(self) -> list[Node]:
         from .protos import captured_names
 
-        nodes = [Node(proto, str(proto.op_type)) for proto in self.model.graph.node]
-        for node in nodes:
-            node.set_outputs([self._define(name, producer=node) if name else None for name in node.proto.output])
-        earlier: set[Node | None] = {None}
-        for node in nodes:
-            node.set_inputs([self._named(name, node) if name else None for name in node.proto.input])
-            if node.proto.attribute:
-                node.captured = [self._named(name, node) for name in dict.fromkeys(captured_names(node.proto))]
-            self.is_sorted &= all(value.producer in earlier for value in (*node.operands, *node.captured))
-            earlier.add(node)
+        nodes, values = [], self.values
+        irregular: dict[Node, list[str]] = {}  # Those with a body, a gap, or an input that is not defined yet.
+        for proto in self.model.graph.node:
+            inputs, outputs = proto.input[:], proto.output[:]  # A slice is quicker than a loop over a protobuf list.
+            node = Node(proto, self.forms.of(proto, inputs, outputs))
+            if node.form.subgraphs or "" in inputs or None in (known := list(map(values.get, inputs))):
+                irregular[node] = inputs
+            else:
+                node.set_inputs(known)
+            node.set_outputs([self._define(name, node, node.form.stored) if name else None for name in outputs])
+            nodes.append(node)
+        position = dict(zip(nodes, itertools.count())) if irregular else {}
+        for node, inputs in irregular.items():
+            node.set_inputs(
+                [self._named(name, node) if name else None for name in inputs],
+                [self._named(name, node) for name in dict.fromkeys(captured_names(node.proto))],
+            )
+            self.is_sorted &= all(position[value.producer] < position[node] for value in node.sources if value.producer)
         return nodes if self.is_sorted else _sorted(nodes)
 
 
 def _mark_sampled(node: Node) -> None:
-    reads_noise = node.op not in SHAPE_OPS and any(value.is_sampled for value in (*node.operands, *node.captured))
+    reads_noise = node.op not in SHAPE_OPS and any(value.is_sampled for value in node.sources)
     if reads_noise or node.op in RANDOM_OPS:
         for value in node.results:
             value.is_sampled = True
 
 
 def _sorted(nodes: list[Node]) -> list[Node]:
-    producers = {
-        node: [value.producer for value in (*node.operands, *node.captured) if value.producer] for node in nodes
-    }
+    producers = {node: [value.producer for value in node.sources if value.producer] for node in nodes}
     try:
         return list(TopologicalSorter(producers).static_order())
     except CycleError as error:

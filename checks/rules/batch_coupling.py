@@ -36,11 +36,11 @@ def coupling_nodes(graph: Graph) -> list[Node]:
 
 def _reaching_outputs(graph: Graph) -> set[Node | None]:
     """The nodes whose elements, and not only whose shapes, some output depends on."""
-    reaching = {value.producer for value in graph.outputs}
+    heard = set(graph.outputs)
     for node in reversed(graph.nodes()):
-        if node in reaching and node.op not in SHAPE_OPS:
-            reaching.update(value.producer for value in (*node.operands, *node.captured))
-    return reaching
+        if node.op not in SHAPE_OPS and not heard.isdisjoint(node.results):
+            heard.update(node.sources)
+    return {value.producer for value in heard}
 
 
 class _Batch:

@@ -7,6 +7,7 @@ paragraph that says what to do about it.
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 from ..findings import Effect, Severity
@@ -44,7 +45,7 @@ GraphCheck = Callable[[Graph, Runtime], Iterable[Hit]]
 NodeCheck = Callable[[Node, Runtime], Iterable[Hit]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     id: str
     text: str
@@ -61,7 +62,7 @@ class Rule:
     ops: tuple[str, ...] = ()
     """The operators that it looks at; empty for any."""
 
-    @property
+    @cached_property
     def paragraphs(self) -> list[str]:
         return [" ".join(paragraph.split()) for paragraph in self.text.split("\n\n")]
 

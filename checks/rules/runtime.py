@@ -5,7 +5,8 @@ would have given the same answers, which is why all releases together cost littl
 """
 
 from collections.abc import Callable, Hashable
-from functools import wraps
+from functools import lru_cache, wraps
+from operator import eq
 from typing import Any, TypeVar
 
 from ..graph import Graph
@@ -15,10 +16,27 @@ Result = TypeVar("Result")
 Question = tuple[Callable[..., Hashable], tuple[str, ...]]
 
 
-class Runtime:
+class _Answers(dict[Question, Hashable]):
+    """What one target has been asked so far. Looking a new question up asks it."""
+
     def __init__(self, target: Target) -> None:
         self._target = target
+
+    def __missing__(self, key: Question) -> Hashable:
+        question, arguments = key
+        answer = self[key] = question(self._target, *arguments)
+        return answer
+
+
+_answers_of = lru_cache(256)(_Answers)
+
+
+class Runtime:
+    def __init__(self, target: Target) -> None:
+        self._target, self._known = target, _answers_of(target)
         self._answers: dict[Question, Hashable] = {}
+        """Those that were asked through this object."""
+        self._recalled: dict[Hashable, Any] = {}
 
     def has(self, trait: str) -> bool:
         return self._ask(Target.has, trait)
@@ -43,9 +61,8 @@ class Runtime:
 
     def _ask(self, question: Callable[..., Hashable], *arguments: str) -> Any:
         key = question, arguments
-        if key not in self._answers:
-            self._answers[key] = question(self._target, *arguments)
-        return self._answers[key]
+        answer = self._answers[key] = self._known[key]
+        return answer
 
 
 def per_graph(analysis: Callable[[Graph], Result]) -> Callable[[Graph], Result]:
@@ -65,13 +82,17 @@ def per_runtime(analysis: Callable[[Graph, Runtime], Result]) -> Callable[[Graph
 
     @wraps(analysis)
     def remembered(graph: Graph, runtime: Runtime) -> Result:
-        target = runtime._target
+        if (key := (analysis, graph)) not in runtime._recalled:
+            runtime._recalled[key] = shared(graph, runtime)
+        return runtime._recalled[key]
+
+    def shared(graph: Graph, runtime: Runtime) -> Result:
         earlier: list[tuple[dict[Question, Hashable], Result]] = graph.analyses.setdefault(analysis, [])
         for answers, result in earlier:
-            if all(question(target, *arguments) == answer for (question, arguments), answer in answers.items()):
+            if all(map(eq, map(runtime._known.__getitem__, answers), answers.values())):
                 runtime._answers.update(answers)
                 return result
-        asking = Runtime(target)
+        asking = Runtime(runtime._target)
         try:
             result = analysis(graph, asking)
         finally:

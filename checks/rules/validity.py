@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,8 +14,10 @@ from ..graph.bounds import MOVES_ELEMENTS, bounds
 from ..graph.schemas import invalid_form, irregular_form
 from ..text import bracketed
 from . import Effect, Hit, Runtime, Severity, graph_rule, per_graph
+from .finiteness import stored_non_finite
 
 if TYPE_CHECKING:
+    from ..graph.forms import Form
     from ..graph.trace import Trace
 
 _LAYERS = frozenset(
@@ -23,7 +26,6 @@ _LAYERS = frozenset(
 )
 _ARITHMETIC = frozenset({"Add", "Div", "Mul", "Sub"})
 _SPREAD_NAN = _LAYERS | _ARITHMETIC | {"Gather"}
-_BLOCK = 2**20
 _FILL_IN = frozenset({"Equal", "Greater", "GreaterOrEqual", "IsNaN", "Less", "LessOrEqual", "Pad", "Where"})
 """Exporters write NaN for these on purpose, to mark an element that has no value."""
 _FACTORS = frozenset({"alpha", "beta", "bias", "epsilon", "gamma", "mean", "scale"})
@@ -48,11 +50,19 @@ def invalid_node(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
 
 @per_graph
 def _invalid_nodes(graph: Graph) -> list[Hit]:
-    hits = []
-    for node in filter(lambda node: node.results, graph.nodes()):
-        if reason := invalid_form(node):
-            hits.append(Hit(f"the model is not valid ONNX: this {node.op} {reason}", node))
-        elif reason := irregular_form(node) or _misdeclared_type(node):
+    @cache
+    def reasons(form: Form, *dtypes: str | None) -> tuple[str | None, str | None]:
+        invalid = invalid_form(form, graph.opset)
+        return invalid, None if invalid else irregular_form(form, graph.opset, dtypes)
+
+    hits, samples, last_nodes = [], graph.traces[0].samples, {value.producer for value in graph.outputs}
+    for node in graph.nodes():
+        if not node.results:
+            continue
+        invalid, irregular = reasons(node.form, *[samples[value].dtype for value in node.operands])
+        if invalid:
+            hits.append(Hit(f"the model is not valid ONNX: this {node.op} {invalid}", node))
+        elif reason := irregular or (node in last_nodes and _misdeclared_type(node)):
             message = f"the model is not valid ONNX, so there is no right result: this {node.op} {reason}"
             hits.append(Hit(message, node, effect=Effect.NONE, severity=Severity.WARNING))
     for value in filter(_lacks_type, (*graph.inputs, *graph.outputs)):
@@ -93,9 +103,8 @@ def weights_not_finite(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
 @per_graph
 def _spoiled_weights(graph: Graph) -> list[Hit]:
     hits = []
-    for value in (*graph.initializers, *(node.results[0] for node in graph.nodes("Constant") if node.results)):
-        array = graph.traces[0].peek(value) if value.is_known_float and value.readers else None
-        if array is None or _is_finite(array):
+    for value in stored_non_finite(graph):
+        if (array := value.stored and graph.traces[0].peek(value.stored)) is None:
             continue
         has_nan = bool(np.isnan(array).any())
         for reader in _data_readers(value):
@@ -104,16 +113,11 @@ def _spoiled_weights(graph: Graph) -> list[Hit]:
                 is_certain = (has_nan and reader.op in _SPREAD_NAN) or (reader.op in _LAYERS and array.ndim > 1)
                 message = f"its weights hold {'NaN' if has_nan else 'infinities'}"
                 hits.append(Hit(message, reader, value, severity=None if is_certain else Severity.WARNING))
+    spoiled_attribute = cache(_spoiled_attribute)
     for node in filter(graph.live.__contains__, graph.nodes()):
-        if message := _spoiled_attribute(node) or _spoiled_normaliser(node):
+        if message := spoiled_attribute(node.form) or (node.op in _STATISTICS and _spoiled_normaliser(node)):
             hits.append(Hit(message, node, severity=Severity.WARNING))
     return hits
-
-
-def _is_finite(array: np.ndarray) -> bool:
-    """In blocks, so that a weight of gigabytes needs no array of its own size."""
-    flat = array.reshape(-1)
-    return all(np.isfinite(flat[start : start + _BLOCK]).all() for start in range(0, flat.size, _BLOCK))
 
 
 def _is_spoiled_by_infinity(reader: Node, stored: Value, array: np.ndarray) -> bool:
@@ -122,16 +126,16 @@ def _is_spoiled_by_infinity(reader: Node, stored: Value, array: np.ndarray) -> b
     return reader.op in _LAYERS or reader.op == "Mul" or (reader.op in _ARITHMETIC and not _may_be_mask(array, reader))
 
 
-def _spoiled_attribute(node: Node) -> str | None:
-    for name in (found.name for found in node.proto.attribute if not math.isfinite(found.f)):
+def _spoiled_attribute(form: Form) -> str | None:
+    for name in (found.name for found in form.attribute_protos if not math.isfinite(found.f)):
         if name in _FACTORS:
-            return f"its attribute '{name}' is {node.attribute(name)}"
+            return f"its attribute '{name}' is {form.attributes[name]}"
     return None
 
 
 def _spoiled_normaliser(node: Node) -> str | None:
     """Finite statistics from which only NaN or infinity can come."""
-    statistic = node.optional_input(_STATISTICS[node.op]) if node.op in _STATISTICS and not node.domain else None
+    statistic = node.optional_input(_STATISTICS[node.op]) if not node.domain else None
     if statistic is None or not statistic.is_constant:
         return None
     if node.op == "Div":

@@ -88,7 +88,7 @@ def _lost(graph: Graph, wrong: list[str], found: set[str]) -> list[Node]:
     for node in reversed(graph.nodes()):
         if any(value in needed and value.name not in found and not value.needs_no_data for value in node.results):
             lost.append(node)
-            needed.update((*node.operands, *node.captured))
+            needed.update(node.sources)
     return lost[::-1]
 
 

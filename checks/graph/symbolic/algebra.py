@@ -48,6 +48,11 @@ class Formula:
         """A lower bound that is known from its factors, and may not show once they are multiplied out."""
         self._hash = hash(frozenset(terms.items()))
 
+    @property
+    def newest(self) -> int:
+        """The serial of its youngest atom."""
+        return max(term[0].serial for term in self.terms if term)
+
     def __hash__(self) -> int:
         return self._hash
 
@@ -95,6 +100,11 @@ _STEPS: dict[str, Callable[..., Number]] = {
     "quotient": lambda a, b: a // b if b else 0,
 }
 _shared_atoms: WeakValueDictionary[Hashable, Atom] = WeakValueDictionary()
+
+
+def next_serial() -> int:
+    """A number between the serials of the atoms so far and those of later ones."""
+    return next(_serials)
 
 
 def symbol(name: str, low: End, high: End) -> Formula:

@@ -7,25 +7,25 @@ every input size, and what each node requires of them. A size that cannot be fol
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..dims import Unknown
+from ..dims import Shape, Unknown, as_dim
 from ..inference import infer_alone, shaping_operands
 from ..nodes import SHAPE_OPS, Node, Value
 from ..protos import declared_dims
 from .algebra import Atom, End, Formula, Size, as_linear, assume, at_least, bounds, symbol, unknown
 from .elements import as_sizes, elements_of, split_elements
+from .repeats import Repeats
 from .shapes import PICKS_AN_ELEMENT, RULES, TAKES_ANY_SIZE
-from .step import Sizes, Step, whole_numbers
+from .step import FOLLOWED_ELEMENTS, Sizes, Step, whole_numbers
 
 if TYPE_CHECKING:
     from ..view import Graph
 
-_FOLLOWED_ELEMENTS = 64
 # Rules are written for valid nodes. What they raise on others only means that the sizes are not known.
 _NOT_FOLLOWED = (Unknown, ArithmeticError, LookupError, TypeError, ValueError)
 
@@ -34,7 +34,7 @@ class SizeAnalysis:
     """`ranges` holds the sizes of each open dimension, and `aliases` another one that the graph forces it to equal."""
 
     def __init__(self, graph: Graph, ranges: Mapping[str, tuple[End, End]], aliases: Mapping[str, str]) -> None:
-        self.graph, self._trace = graph, graph.traces[0]
+        self.graph, self._trace, self._last = graph, graph.traces[0], graph.traces[-1]
         self.shapes: dict[Value, Sizes | None] = {}
         self.varying: set[Value] = set()
         """The values that follow from sizes, but are not known to be the same at every input size."""
@@ -44,8 +44,12 @@ class SizeAnalysis:
         """The nodes that run at no size."""
         self.ties: list[tuple[str, str]] = []
         self.symbols: dict[str, Size] = {}
-        self._elements: dict[Value, np.ndarray] = {}
+        self.followed: dict[Value, np.ndarray] = {}
+        """The elements of the small varying values, where they are known as formulas."""
+        self._other_elements: dict[Value, np.ndarray] = {}
+        self._open_shapes: dict[Hashable, Shape] = {}
         self._counts: dict[Value, Size] = {}
+        self._repeats = Repeats(self)
         for name in ranges:
             self._declare(name, ranges, aliases)
         for value in graph.values.values():
@@ -72,21 +76,33 @@ class SizeAnalysis:
         """Take in an input or a constant, or a node whose operands are all in."""
         if isinstance(part, Node):
             self._add_node(part)
-        elif (dims := self.graph.input_dims.get(part)) is None:
-            self.shapes[part] = self._as_traced(part)
-        else:
-            self.shapes[part] = tuple(map(self._declared_size, dims))
+            return
+        dims = self.graph.input_dims.get(part)
+        self.shapes[part] = self._as_traced(part) if dims is None else tuple(map(self._declared_size, dims))
+        self._repeats.classify(part)
 
     def _add_node(self, node: Node) -> None:
-        if node.op == "NonZero" and not node.domain and (shape := self._nonzero_shape(node)):
-            self.shapes[node.output] = shape
+        if (original := self._repeats.original_of(node)) is None:
+            self._follow(step := Step(node, self))
+            self._repeats.record(step)
             return
-        if all(self._is_static(value) for value in (*node.operands, *node.captured)):
+        for value, twin in zip(node.results, original.results, strict=True):
+            self.shapes[value] = self.shapes[twin]
+            if twin in self.varying:
+                self.varying.add(value)
+            if twin in self.followed:
+                self.followed[value] = self.followed[twin]
+
+    def _follow(self, step: Step) -> None:
+        node = step.node
+        if node.op == "NonZero" and not node.domain and (shape := self._nonzero_shape(node)):
+            self.shapes[node.output], step.is_repeatable = shape, False
+            return
+        if all(map(self._is_static, node.sources)):
             self.shapes.update((value, self._as_traced(value)) for value in node.results)
             if node in self._trace.failures:
                 self.failures.add(node)
             return
-        step = Step(node, self)
         for value, shape in zip(node.results, self._result_shapes(step), strict=True):
             self.shapes[value] = self._fitted(value, shape)
         if step.requirements:
@@ -95,7 +111,7 @@ class SizeAnalysis:
             self.failures.add(node)
         if any(value.needs_no_data for value in node.results):
             self._follow_elements(step)
-        elif node.op in SHAPE_OPS or not self._elements.keys().isdisjoint(node.operands):
+        elif node.op in SHAPE_OPS or not self.followed.keys().isdisjoint(node.operands):
             self._follow_counts(step)
 
     def _nonzero_shape(self, node: Node) -> Sizes | None:
@@ -114,26 +130,36 @@ class SizeAnalysis:
         """The elements of a shape that holds a count from the data, which no trace has."""
         with suppress(*_NOT_FOLLOWED):
             (result,) = step.node.results
-            if (shape := self.shapes[result]) is not None and math.prod(whole_numbers(shape)) <= _FOLLOWED_ELEMENTS:
-                self._elements[result] = elements_of(step, whole_numbers(shape))
+            if (shape := self.shapes[result]) is not None and math.prod(whole_numbers(shape)) <= FOLLOWED_ELEMENTS:
+                self.followed[result] = elements_of(step, whole_numbers(shape))
                 self.varying.add(result)
+
+    def open_shape(self, value: Value) -> Shape:
+        """The shape of a value that has the same rank in both traces."""
+        key = self.shapes[value] or (), self._trace.samples[value].shape or (), self._last.samples[value].shape or ()
+        if (shape := self._open_shapes.get(key)) is None:
+            axes = zip(*key, strict=True)
+            shape = self._open_shapes[key] = tuple(as_dim(formula, samples) for formula, *samples in axes)
+        return shape
 
     def has_elements(self, value: Value) -> bool:
         shape = self.shapes[value]
-        is_small = shape is not None and _are_fixed(shape) and math.prod(whole_numbers(shape)) <= _FOLLOWED_ELEMENTS
-        return is_small and (value.needs_no_data or value in self._elements)
+        is_small = shape is not None and _are_fixed(shape) and math.prod(whole_numbers(shape)) <= FOLLOWED_ELEMENTS
+        return is_small and (value.needs_no_data or value in self.followed)
 
     def elements(self, value: Value) -> np.ndarray:
-        if value not in self._elements:
+        if value in self.followed:
+            return self.followed[value]
+        if value not in self._other_elements:
             if not self.has_elements(value):
                 raise Unknown(f"'{value.name}' is computed at run time")
             traced = self.traced(value)
             if value in self.varying:
                 entries = [unknown(-math.inf, is_whole=not value.is_float) for _ in range(traced.size)]
-                self._elements[value] = np.array(entries, object).reshape(traced.shape)
+                self._other_elements[value] = np.array(entries, object).reshape(traced.shape)
             else:
-                self._elements[value] = as_sizes(traced)
-        return self._elements[value]
+                self._other_elements[value] = as_sizes(traced)
+        return self._other_elements[value]
 
     def traced(self, value: Value) -> np.ndarray:
         """Its elements at the sizes of the first trace."""
@@ -177,9 +203,11 @@ class SizeAnalysis:
         return shape is not None and _are_fixed(shape) and value not in self.varying
 
     def _as_traced(self, value: Value) -> Sizes | None:
-        first, last = (trace.samples[value].shape for trace in (self._trace, self.graph.traces[-1]))
+        first, last = self._trace.samples[value].shape, self._last.samples[value].shape
         if first is None or last is None or len(first) != len(last):
             return None
+        if value.stored:
+            return value.stored.shape
         return tuple(unknown() if one is None or one != other else one for one, other in zip(first, last, strict=True))
 
     def _result_shapes(self, step: Step) -> list[Sizes | None]:
@@ -193,13 +221,14 @@ class SizeAnalysis:
         elif node.op in PICKS_AN_ELEMENT:
             for size in (size for value in node.operands for size in self.shapes[value] or ()):
                 step.require(at_least(size, 1), learn=False)
-        return self._inferred_by_onnx(node)
+        return self._inferred_by_onnx(step)
 
-    def _inferred_by_onnx(self, node: Node) -> list[Sizes | None]:
+    def _inferred_by_onnx(self, step: Step) -> list[Sizes | None]:
         """Each formula goes in under a name of its own, and comes out wherever ONNX passes that name on."""
+        node = step.node
         names: dict[Size, str] = {}
         types, known = {}, {}
-        for value in (*node.operands, *node.captured):
+        for value in node.sources:
             shape = self.shapes[value]
             dims = shape and tuple(
                 size if isinstance(size, int) else names.setdefault(size, f"size#{len(names)}") for size in shape
@@ -214,6 +243,7 @@ class SizeAnalysis:
             return [None] * len(node.results)
         sizes: dict[int | str | None, Size] = {name: size for size, name in names.items()}
         is_opaque = bool(node.domain) or any(not value.needs_no_data for value in node.operands[1:2])
+        step.is_repeatable = not is_opaque and all(array.size <= FOLLOWED_ELEMENTS for array in known.values())
         shapes = []
         for value, (_, dims) in zip(node.results, inferred, strict=True):
             # Where only the file says what a node gives, the traces take its word, and so does this.
@@ -251,7 +281,7 @@ class SizeAnalysis:
             arrays = split_elements(step, shapes) if step.node.op == "Split" else [elements_of(step, shapes[0])]
             for value, array in list(zip(results, arrays, strict=True)):
                 if any(isinstance(size, Formula) for size in array.flat):
-                    self._elements[value] = array
+                    self.followed[value] = array
                 elif np.array_equal(array, self.traced(value)):
                     self.varying.remove(value)
 

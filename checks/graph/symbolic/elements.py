@@ -112,7 +112,7 @@ def _element(step: Step, position: int, operands: tuple[Size, ...]) -> Size:
     if (result := _followed(step, operands)) is not None:
         return result
     dtype = node.output.dtype
-    key = (node.op, dtype, tuple(attribute.SerializeToString() for attribute in node.proto.attribute), operands)
+    key = (node.op, dtype, node.form.encoded_attributes, operands)
     low, high = (0, 1) if dtype == "bool" else (-math.inf, math.inf)
     return applied("computed", key, low=low, high=high, is_whole="float" not in dtype)
 

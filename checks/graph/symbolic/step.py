@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 Sizes = tuple[Size, ...]
 
+FOLLOWED_ELEMENTS = 64
+"""The elements of a larger tensor are not followed."""
+
 
 @dataclass
 class Step:
@@ -25,6 +28,8 @@ class Step:
     analysis: SizeAnalysis
     requirements: list[Size] = field(default_factory=list)
     """What must be true of the sizes, or the node throws."""
+    is_repeatable: bool = True
+    """Its results follow from the node's form and from the sizes and small elements of its operands."""
 
     def shape(self, index: int = 0) -> Sizes:
         if (shape := self.analysis.shapes[self.node.input(index)]) is None:

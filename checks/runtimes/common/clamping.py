@@ -7,9 +7,10 @@ import numpy as np
 from ...graph import Graph, Node, Value
 from ...graph.bounds import MOVES_ELEMENTS, READ_ELEMENTS
 from ...numeric import INT32_MAX, INT32_MIN
-from ...rules import Effect, Hit, Runtime, graph_rule
+from ...rules import Effect, Hit, Runtime, graph_rule, per_graph
 from .liveness import is_live
 
+_WIDE = ("int64", "float64")
 _TAKE_BOUNDS = ("Clip", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min", "Slice")
 _TAKE_OR_BUILD_FLOAT_BOUNDS = ("Clip", "Concat", "Max", "Min", "Reshape", "Unsqueeze")
 
@@ -31,11 +32,23 @@ def constant_clamped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """
     as_floats = runtime.has("integers-are-floats")
     highest = INT32_MAX + 1 if as_floats else INT32_MAX  # float32 rounds the largest int32 up
-    for value in graph.values.values():
-        array = small_constant(value, "int64", "float64")
-        if array is not None and ((array < INT32_MIN) | (array > highest)).any():
+    for value, low, high in _wide_constants(graph):
+        if low < INT32_MIN or high > highest:
             for reader in _harmed_as_floats(value) if as_floats else _harmed_as_integers(value):
                 yield Hit(f"{value.dtype} constants are clamped to about 2.1 billion", reader, value)
+
+
+@per_graph
+def _wide_constants(graph: Graph) -> list[tuple[Value, float, float]]:
+    """The small 64-bit constants, each with its lowest and its highest element."""
+    found, samples, ends = [], graph.traces[0].samples, dict[int, tuple[float, float]]()
+    for value in (*graph.initializers, *(value for node in graph.nodes("Constant") for value in node.results)):
+        origin = samples[value].origin
+        if origin not in ends and (array := small_constant(value, *_WIDE)) is not None:
+            ends[origin] = np.fmin.reduce(array, None).item(), np.fmax.reduce(array, None).item()
+        if origin in ends:
+            found.append((value, *ends[origin]))
+    return found
 
 
 def _harmed_as_floats(value: Value) -> Iterator[Node]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...graph import Node
 from ...rules import Effect, Hit, Runtime, Severity, node_rule
+from ...rules.finiteness import stored_non_finite
 from .liveness import is_live
 
 
@@ -21,7 +22,8 @@ def relu_of_infinity(node: Node, runtime: Runtime) -> Iterator[Hit]:
     mask = node.input().made_by("Add", "Gemm", "Sub", "Where")
     if mask is None or not is_live(node):
         return
-    arrays = [value.constant for value in (mask.operands[2:] if mask.op == "Gemm" else mask.operands)]
+    operands = mask.operands[2:] if mask.op == "Gemm" else mask.operands
+    arrays = [value.constant for value in operands if not value.stored or value in stored_non_finite(value.graph)]
     fills = [array for array in arrays if array is not None and array.dtype.kind == "f" and np.isinf(array).any()]
     if fills:
         is_plain = node.op == "Relu" and mask.op != "Sub" and any(np.isneginf(fill).any() for fill in fills)

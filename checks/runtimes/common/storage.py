@@ -2,32 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from ...graph import Graph, Node
-from ...rules import Effect, Hit, Runtime, graph_rule, node_rule
+from ...rules import Effect, Hit, Runtime, graph_rule, node_rule, per_graph
 
 if TYPE_CHECKING:
-    from onnx import TensorProto
+    from ...graph.stored import Stored
 
-_EXTERNAL = 1  # TensorProto.EXTERNAL
+_HOLDERS = ("Constant", "ConstantOfShape")
 
 
-def tensors(graph: Graph) -> Iterator[tuple[TensorProto, Node | None]]:
+@per_graph
+def tensors(graph: Graph) -> list[tuple[Stored, Node | None]]:
     """Each stored tensor that has elements, with the node that holds it unless it is an initializer."""
-    held = [(tensor, None) for tensor in graph.model.graph.initializer]
-    nodes = graph.nodes("Constant", "ConstantOfShape")
-    in_nodes = [(entry.t, node) for node in nodes for entry in node.proto.attribute if entry.HasField("t")]
-    return ((tensor, node) for tensor, node in (*held, *in_nodes) if 0 not in tensor.dims)
+    return [(stored, node) for stored, node in graph.stored if stored.elements and (not node or node.op in _HOLDERS)]
 
 
-def storage_of(tensor: TensorProto) -> tuple[str, str]:
-    """The table of the release file that applies to `tensor`, and its key there."""
-    from ...graph.protos import DTYPE_NAMES
+def storage_of(stored: Stored) -> tuple[str, str]:
+    """The table of the release file that applies to a tensor, and its key there."""
+    return "raw-constants" if stored.is_raw else "typed-constants", stored.dtype or ""
 
-    is_raw = tensor.HasField("raw_data") or tensor.data_location == _EXTERNAL
-    return "raw-constants" if is_raw else "typed-constants", DTYPE_NAMES[tensor.data_type]
+
+def is_list_of_halves(table: str, dtype: str) -> bool:
+    return table == "typed-constants" and dtype.endswith("float16")
+
+
+def _stored_as(graph: Graph, is_wanted: Callable[[str, str], bool]) -> list[tuple[str, str, Node | None]]:
+    """The table, the type and the node of each tensor whose `storage_of` is wanted."""
+    wanted = {storage for storage in _storages(graph) if is_wanted(*storage)}
+    found = ((storage_of(stored), node) for stored, node in (tensors(graph) if wanted else ()))
+    return [(*storage, node) for storage, node in found if storage in wanted]
+
+
+@per_graph
+def _storages(graph: Graph) -> set[tuple[str, str]]:
+    return {storage_of(stored) for stored, _ in tensors(graph)}
 
 
 @graph_rule("external-weights-unsupported", effect=Effect.IMPORT_ERROR, says=["Could not read tensor data"])
@@ -38,8 +49,8 @@ def external_weights_unsupported(graph: Graph, runtime: Runtime) -> Iterator[Hit
 
     Export with `external_data=False`.
     """
-    for tensor, node in tensors(graph):
-        if tensor.data_location == _EXTERNAL:
+    for stored, node in tensors(graph):
+        if stored.is_external:
             yield Hit("the weights lie in a separate file, which the importer cannot read", node)
 
 
@@ -57,10 +68,10 @@ def external_weights_misread(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     Export with `external_data=False`.
     """
     read_so_far: dict[str, int] = {}
-    for tensor, node in tensors(graph):
-        if tensor.data_location != _EXTERNAL:
+    for stored, node in tensors(graph):
+        if not stored.is_external:
             continue
-        place = {entry.key: entry.value for entry in tensor.external_data}
+        place = {entry.key: entry.value for entry in stored.proto.external_data}
         if (node is not None or "length" not in place) and runtime.has("external-weights-need-initializers"):
             message = "external weights are read only for initializers that state their length"
             yield Hit(message, node, effect=Effect.IMPORT_ERROR)
@@ -87,10 +98,7 @@ def constant_unreadable(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """
     if graph.model.graph.sparse_initializer:
         yield Hit("the importer cannot read sparse constants")
-    for tensor, node in tensors(graph):
-        table, dtype = storage_of(tensor)
-        if runtime.lists(table, dtype):
-            continue
+    for table, dtype, node in _stored_as(graph, lambda table, dtype: not runtime.lists(table, dtype)):
         if table == "raw-constants":
             yield Hit(f"the importer cannot read {dtype} constants", node, says=f"Tensor data type {dtype}")
         else:
@@ -105,9 +113,8 @@ def float16_misread(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
 
     Store the constants as raw bytes, or export in float32.
     """
-    for tensor, node in tensors(graph):
-        table, dtype = storage_of(tensor)
-        if table == "typed-constants" and dtype.endswith("float16") and runtime.lists(table, dtype):
+    for table, dtype, node in _stored_as(graph, is_list_of_halves):
+        if runtime.lists(table, dtype):
             yield Hit(f"{dtype} constants that are stored as a typed list are read as garbage", node)
 
 
@@ -124,6 +131,6 @@ def constant_attribute_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit
 
     Use the `value` attribute, or an initializer.
     """
-    for entry in node.proto.attribute:
+    for entry in node.form.attribute_protos:
         if entry.name != "value" and not runtime.lists("constant-attributes", entry.name):
             yield Hit("Constant is read only with a 'value' tensor, not in its short or sparse forms", node)

@@ -5,8 +5,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ....checks.graph import Graph, Node, Value
+from ....checks.graph.stored import Stored
 from ....checks.model_file import embed_tensor, stored_tensors
-from ....checks.runtimes.common.storage import storage_of, tensors
+from ....checks.runtimes.common.storage import is_list_of_halves, storage_of, tensors
 from ...splice import allow_plain_initializers, remove_where, set_nodes
 from .. import Declined, RepairContext, Site, model_rewrite, rewrite
 
@@ -26,13 +27,14 @@ def embed_weights(graph: Graph, context: RepairContext) -> onnx.ModelProto:
 def store_constants_raw(graph: Graph, context: RepairContext) -> onnx.ModelProto:
     """Store constants densely, as raw bytes of a type that the importer reads."""
     body = graph.model.graph
-    stored = [(tensor, node) for tensor, node in tensors(graph) if not _is_read(tensor, context)]
-    for tensor, _ in stored:
-        dtype = storage_of(tensor)[1]
+    unread = [(stored, node) for stored, node in tensors(graph) if not _is_read(stored, context)]
+    for stored, _ in unread:
+        dtype = storage_of(stored)[1]
         if not all(target.lists("raw-constants", _WIDER.get(dtype, dtype)) for target in context.targets):
             raise Declined(f"the runtime has no type that stands in for {dtype}")
     casts = {}
-    for tensor, node in stored:
+    for stored, node in unread:
+        tensor = stored.proto if node is None else _own_tensor(node, stored)
         embed_tensor(tensor, graph.folder)
         array, code = numpy_helper.to_array(tensor), tensor.data_type
         if not all(target.lists("raw-constants", array.dtype.name) for target in context.targets):
@@ -68,10 +70,15 @@ def store_constant_as_tensor(node: Node, site: Site) -> Value:
     raise Declined("the runtime has no text tensors")
 
 
-def _is_read(tensor: onnx.TensorProto, context: RepairContext) -> bool:
-    table, dtype = storage_of(tensor)
-    is_misread = table == "typed-constants" and dtype.endswith("float16")
-    return not is_misread and all(target.lists(table, dtype) for target in context.targets)
+def _is_read(stored: Stored, context: RepairContext) -> bool:
+    table, dtype = storage_of(stored)
+    return not is_list_of_halves(table, dtype) and all(target.lists(table, dtype) for target in context.targets)
+
+
+def _own_tensor(node: Node, stored: Stored) -> onnx.TensorProto:
+    """`stored` may be the tensor of an equal node."""
+    own = [found.t for found in node.proto.attribute if found.HasField("t")]
+    return next(tensor for tensor, shared in zip(own, node.form.tensors, strict=True) if shared is stored)
 
 
 def _unused_name(graph: Graph, name: str) -> str:

@@ -21,7 +21,7 @@ _RULE = "gpu-buffer-freed-early"
 def compute_shapes_first(graph: Graph, context: RepairContext) -> onnx.ModelProto:
     """Move each node that runs on the CPU to the earliest place that its inputs allow."""
     urgent = _cpu_nodes(graph, context)
-    sources = {node: {v.producer for v in (*node.operands, *node.captured) if v.producer} for node in graph.nodes()}
+    sources = {node: {v.producer for v in node.sources if v.producer} for node in graph.nodes()}
     ready = [(node not in urgent, graph.position[node]) for node in graph.nodes() if not sources[node]]
     heapq.heapify(ready)
     ordered = []

@@ -48,8 +48,9 @@ class Inliner:
             if len(self.build.nodes) > limits.NODES:
                 raise Declined(f"written out, it would have more than {limits.NODES:,} nodes")
             inputs = [_look_up(scope, name) if name else None for name in proto.input]
-            node = Node(proto, proto.op_type)
+            node = Node(proto, self.build.graph.forms.of(proto, proto.input[:], proto.output[:]))
             node.set_inputs(inputs)
+            node.set_outputs([])
             if node.op in CONTROL_FLOW:
                 outputs = self.control_flow(node, scope, partial(_copy_rest, protos, index, scope))
             elif node.op == "Constant" and "value" in node.attributes:
@@ -257,7 +258,7 @@ def _copy_dependents(node: Node, inliner: Inliner, results: Sequence[Value]) -> 
     """The nodes of the main graph that depend on `node`."""
     graph, changed, protos = inliner.build.graph, set(node.results), [node.proto]
     for later in graph.nodes()[graph.position[node] :]:
-        if later in graph.live and not changed.isdisjoint((*later.operands, *later.captured)):
+        if later in graph.live and not changed.isdisjoint(later.sources):
             changed.update(later.results)
             protos.append(later.proto)
     _copy_rest(protos, 0, graph.values, inliner, results)

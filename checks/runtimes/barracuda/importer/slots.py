@@ -41,11 +41,12 @@ def onnx_order_slots(rank: int) -> str:
 
 
 def placed(shape: Shape, slots: Sequence[str]) -> Placement:
-    return tuple("" if size == 1 else slot for size, slot in zip(shape, slots, strict=True))
+    return tuple(["" if size == 1 else slot for size, slot in zip(shape, slots, strict=True)])
 
 
 def usual_placement(value: Value, channels_last: bool = False) -> Placement:
-    return placed(value.shape, slots_for(value.rank, channels_last))
+    shape = value.shape
+    return placed(shape, slots_for(len(shape), channels_last))
 
 
 def permuted(placement: Placement, permutation: Permutation) -> Placement:

@@ -1,7 +1,5 @@
 """The layers that work along given axes. The importer picks their slots by the rank that it has for the input."""
 
-from dataclasses import replace
-
 from ....graph import Node
 from ....rules import Effect
 from ...common.axes import reduced_axes, softmax_axes
@@ -46,7 +44,7 @@ def reduce(node: Node, operands: list[Tensor], state: Import) -> Tensor:
     x, rank, runtime = operands[0], node.input().rank, state.runtime
     is_general = runtime.has("legacy-reduces-any-axis")
     if "axes" not in node.attributes and not node.op.startswith("Arg"):  # Another rule reports that.
-        return result_of(node, replace(x, rank=node.output.rank), usual_placement(node.output))
+        return result_of(node, x._replace(rank=node.output.rank), usual_placement(node.output))
     stated = node.attribute("axes") or [node.attribute("axis", 0)]
     if x.is_channels_last and x.rank == 4 and is_general:
         looked_in = {axis % rank: "NHWC"[axis] for axis in stated}
@@ -54,13 +52,13 @@ def reduce(node: Node, operands: list[Tensor], state: Import) -> Tensor:
         looked_in = {axis % rank: slot_of(axis, node, x, state) for axis in stated}
     if set(looked_in.values()) != {"C"} and not is_general:
         raise Fault(Cause.FORM, f"{node.op} works only along the channels", Effect.RUN_ERROR)
-    slots, x = _along(looked_in, node, x), replace(x, channels=0) if is_general else x
+    slots, x = _along(looked_in, node, x), x._replace(channels=0) if is_general else x
     if node.attribute("keepdims", 1):
         return result_of(node, x, slots)
     slots = tuple(slot for axis, slot in enumerate(slots) if axis not in reduced_axes(node))
     if is_general and x.rank > 1 and not x.is_channels_last:
         kept = [slot for slot in slots_for(x.rank) if slot not in looked_in.values()]
-        return result_of(node, replace(x, rank=len(kept)), permuted(slots, moving(kept, slots_for(len(kept)))))
+        return result_of(node, x._replace(rank=len(kept)), permuted(slots, moving(kept, slots_for(len(kept)))))
     if not is_general and runtime.has("legacy-squeeze-moves-axes"):
         slots = permuted(slots, squeeze_slots(x.rank, 1, state))
     return result_of(node, x, slots)
@@ -89,7 +87,7 @@ def slice_(node: Node, operands: list[Tensor], state: Import) -> Tensor:
     if node.op == "Split":
         axis = node.attribute("axis", 0)
         slots = _along({axis % rank: slot_of(axis, node, x, state)}, node, x)
-        return replace(x, placement=slots)
+        return x._replace(placement=slots)
     if not all(isinstance(state.held[value], Constant) for value in node.operands[1:3]):
         raise Fault(Cause.FORM, "the bounds of Slice are computed when the model runs", Effect.IMPORT_ERROR)
     _check_rank(node, x)
@@ -121,14 +119,14 @@ def gather(node: Node, operands: list[Tensor], state: Import) -> Tensor:
         raise Fault(Cause.AXES, "Gather reads only the first row of its indices", value=indices)
     added = (held.rank if isinstance(held, Tensor) else len(held.shape)) - 1
     rank = x.rank + added * runtime.has("legacy-counts-index-axes")
-    return result_of(node, replace(x, rank=rank), (*slots[:axis], *[slot] * indices.rank, *slots[axis + 1 :]))
+    return result_of(node, x._replace(rank=rank), (*slots[:axis], *[slot] * indices.rank, *slots[axis + 1 :]))
 
 
 def top_k(node: Node, operands: list[Tensor], state: Import) -> Tensor:
     if not state.runtime.has("legacy-reduces-any-axis"):
         raise Fault(Cause.FORM, "TopK reads outside its input", Effect.RUN_ERROR)
     x, axis = operands[0], node.attribute("axis", -1)
-    return replace(x, placement=_along({axis % node.input().rank: slot_of(axis, node, x, state)}, node, x))
+    return x._replace(placement=_along({axis % node.input().rank: slot_of(axis, node, x, state)}, node, x))
 
 
 def tile(node: Node, operands: list[Tensor], state: Import) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ....graph import Node, Unknown, Value
 from ....rules import Effect
 from ..importer.folding import BROADCASTS, COPIES
 from ..importer.sizes import is_broadcast_away
-from ..importer.slots import Placement, is_in_order, placed, slots_for
+from ..importer.slots import is_in_order, placed, slots_for
 from .state import MAX_RANK, Cause, Constant, Fault, Import, Tensor, sample_sizes, without_ones
 
 REARRANGED = frozenset(
@@ -118,9 +119,13 @@ def as_operand(node: Node, index: int, state: Import, is_folded: bool = False) -
         raise Fault(Cause.SIZES, f"this {node.op} gets placeholders instead of the sizes from a Shape", value=value)
     if len(held.shape) > MAX_RANK:
         raise Unknown(f"a constant has rank {len(held.shape)}")
-    slots = iter(filter(None, placed(held.shape, _constant_slots(node, index, held, state, is_folded))))
-    placement: Placement = tuple("" if size == 1 else next(slots) for size in sample_sizes(value))
-    return Tensor(placement, len(held.shape), -1)
+    return _placed_constant(held.shape, _constant_slots(node, index, held, state, is_folded), sample_sizes(value))
+
+
+@lru_cache(1_024)
+def _placed_constant(held_shape: tuple[int, ...], held_slots: str, true_shape: tuple[int, ...]) -> Tensor:
+    slots = iter(filter(None, placed(held_shape, held_slots)))
+    return Tensor(tuple("" if size == 1 else next(slots) for size in true_shape), len(held_shape), -1)
 
 
 def _constant_slots(node: Node, index: int, held: Constant, state: Import, is_folded: bool) -> str:

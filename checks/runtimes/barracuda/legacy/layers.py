@@ -1,6 +1,6 @@
 """The layers that compute something: arithmetic, dense layers, convolutions and the like."""
 
-from dataclasses import replace
+from functools import lru_cache
 
 from ....graph import Node, Unknown
 from ....rules import Effect
@@ -17,26 +17,33 @@ def elementwise(node: Node, operands: list[Tensor], state: Import) -> Tensor:
     are_constant = [isinstance(state.held[value], Constant) for value in node.operands]
     if node.op in ("Div", "Sub") and are_constant == [True, False] and state.runtime.has("legacy-operands-swapped"):
         raise Fault(Cause.OPERAND_ORDER, f"a {node.op} with a constant first operand is computed the other way round")
-    placement = overlaid([("",) * (node.output.rank - len(x.placement)) + x.placement for x in operands])
+    placements = tuple(x.placement for x in operands)
+    placement = _broadcast(placements, node.output.rank)
     if placement is None:
         raise _clash(node, operands, state)
     if (
         node.op in _CYCLE_THROUGH_OPERANDS
-        and _is_cycled_wrongly(operands, placement)
+        and _is_cycled_wrongly(placements, placement)
         and state.runtime.has("legacy-broadcast-ignores-batch")
     ):
         raise Fault(Cause.FORM, f"{node.op} mixes up the rows of an operand that it broadcasts", Effect.WRONG_OUTPUT)
     unusual = next((x for x in operands if x.moved_by), operands[0])
-    first = replace(operands[0], moved_by=unusual.moved_by, flattened_channels=unusual.flattened_channels)
+    first = operands[0]._replace(moved_by=unusual.moved_by, flattened_channels=unusual.flattened_channels)
     return result_of(node, first, placement)
 
 
-def _is_cycled_wrongly(operands: list[Tensor], result: Placement) -> bool:
+@lru_cache(1_024)
+def _broadcast(operands: tuple[Placement, ...], rank: int) -> Placement | None:
+    return overlaid([("",) * (rank - len(placement)) + placement for placement in operands])
+
+
+@lru_cache(1_024)
+def _is_cycled_wrongly(operands: tuple[Placement, ...], result: Placement) -> bool:
     """The kernel cycles through operands that lack only their leading slots, and forgets that the batch leads."""
     full = [slot for slot in "HWC" if slot in "".join(result)]
-    owned = [[slot for slot in full if slot in "".join(x.placement)] for x in operands]
+    owned = [[slot for slot in full if slot in "".join(x)] for x in operands]
     is_cycled = all(own == full[len(full) - len(own) :] for own in owned)
-    return is_cycled and any("N" in x.placement and own != full for x, own in zip(operands, owned, strict=True))
+    return is_cycled and any("N" in x and own != full for x, own in zip(operands, owned, strict=True))
 
 
 def _clash(node: Node, operands: list[Tensor], state: Import, effect: Effect | None = None) -> Fault:
@@ -58,7 +65,7 @@ def concat(node: Node, operands: list[Tensor], state: Import, slot: str) -> Tens
     adds_up = slot == "C" and (first.rank == 4 or not state.runtime.has("legacy-concat-keeps-channels"))
     channels = sum(x.channels for x in operands) if adds_up else first.channels
     joined = placed(node.output.shape, [*placement[:axis], slot, *placement[axis + 1 :]])
-    return replace(first, placement=joined, channels=channels)
+    return first._replace(placement=joined, channels=channels)
 
 
 def dense(node: Node, operands: list[Tensor], state: Import) -> Tensor:
@@ -110,7 +117,7 @@ def matmul(node: Node, operands: list[Tensor], state: Import) -> Tensor:
         raise Fault(Cause.FORM, "MatMul does not repeat a stack of size 1", Effect.RUN_ERROR)
     if [x.placement for x in operands] != [usual_placement(value) for value in node.operands]:
         raise misplaced(node, operands, Effect.RUN_ERROR)
-    return replace(usual_result(node, operands[0]), rank=max(x.rank for x in operands))
+    return usual_result(node, operands[0])._replace(rank=max(x.rank for x in operands))
 
 
 def on_image(node: Node, operands: list[Tensor], state: Import) -> Tensor:
@@ -138,7 +145,7 @@ def on_image(node: Node, operands: list[Tensor], state: Import) -> Tensor:
             Cause.DENSE, "BatchNormalization is cut to the channels that were counted before it", Effect.RUN_ERROR
         )
     result = usual_result(node, x)
-    return replace(result, channels=node.output.size(1)) if node.op in ("Conv", "ConvTranspose") else result
+    return result._replace(channels=node.output.size(1)) if node.op in ("Conv", "ConvTranspose") else result
 
 
 def one_hot(node: Node, operands: list[Tensor], state: Import) -> Tensor:
@@ -147,7 +154,7 @@ def one_hot(node: Node, operands: list[Tensor], state: Import) -> Tensor:
     if set(x.placement) - {"", "N"}:
         raise Unknown("OneHot has several indices in a row")
     rank = x.rank + state.runtime.has("legacy-counts-index-axes")
-    return replace(result_of(node, x, (*x.placement, "C")), rank=rank)
+    return result_of(node, x, (*x.placement, "C"))._replace(rank=rank)
 
 
 def multinomial(node: Node, operands: list[Tensor], state: Import) -> Tensor:
@@ -172,8 +179,8 @@ def expand(node: Node, operands: list[Tensor], state: Import, target: tuple[int,
     placement = placed(result.shape, [*[""] * (result.rank - len(slots)), *slots])
     if overlaid([aligned, placement]) is None or (target[0] > 1 and state.runtime.has("legacy-expand-drops-batch")):
         raise misplaced(node, operands)
-    return replace(x, placement=placement, rank=state.runtime.number("legacy-reshaped-rank"))
+    return x._replace(placement=placement, rank=state.runtime.number("legacy-reshaped-rank"))
 
 
 def usual_result(node: Node, x: Tensor) -> Tensor:
-    return replace(x, placement=usual_placement(node.output), moved_by=None, flattened_channels=1)
+    return x._replace(placement=usual_placement(node.output), moved_by=None, flattened_channels=1)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ....graph import Node, Unknown
 from ....rules import Effect
@@ -49,7 +48,7 @@ def squeeze(node: Node, operands: list[Tensor], state: Import) -> Tensor:
     """Squeeze or Unsqueeze. At best, the first of its axes is taken care of."""
     x, axes = operands[0], node.attribute("axes")
     if not axes:  # Another rule reports that the import fails.
-        return result_of(node, replace(x, rank=node.output.rank), usual_placement(node.output))
+        return result_of(node, x._replace(rank=node.output.rank), usual_placement(node.output))
     if not state.runtime.has("legacy-squeeze-moves-axes"):
         return result_of(node, x, _left_in_place(node, x))
     rank = x.rank + (1 if node.op == "Unsqueeze" else -1)
@@ -61,7 +60,7 @@ def squeeze(node: Node, operands: list[Tensor], state: Import) -> Tensor:
         others = list(_slots_when_moving(rank, state))
         del others[axes[0] if 0 <= axes[0] < rank else -1]
         permutation = moving(_slots_when_moving(x.rank, state), others)
-    return result_of(node, replace(x, rank=rank), permuted(_left_in_place(node, x), permutation))
+    return result_of(node, x._replace(rank=rank), permuted(_left_in_place(node, x), permutation))
 
 
 def is_layout_switch(node: Node, state: Import) -> bool:
@@ -78,7 +77,7 @@ def transpose(node: Node, operands: list[Tensor], state: Import) -> Tensor:
     left_out = tuple(x.placement[axis] for axis in order)
     if is_layout_switch(node, state):
         is_last = order == TO_CHANNELS_LAST or (order == _SWAPS_LAST_TWO and not x.is_channels_last)
-        return result_of(node, replace(x, is_channels_last=is_last), left_out)
+        return result_of(node, x._replace(is_channels_last=is_last), left_out)
     if order == _SWAPS_FIRST_TWO:
         return result_of(node, x, left_out)
     if not state.runtime.has("legacy-squeeze-moves-axes"):
@@ -94,11 +93,11 @@ def flatten(node: Node, operands: list[Tensor], state: Import) -> Tensor:
     x = operands[0]
     if node.attribute("axis", 1) % max(node.input().rank, 1) != 1 and node.input().shape[:1] != node.output.shape[:1]:
         # Another rule reports the ignored axis.
-        return result_of(node, replace(x, rank=2), usual_placement(node.output))
+        return result_of(node, x._replace(rank=2), usual_placement(node.output))
     placement = ("".join(x.placement[:1]), "".join(x.placement[1:]))
     if node.output.is_output and has_rows(placement) and is_in_order(placement):
         placement = usual_placement(node.output)
-    return result_of(node, replace(x, rank=2, flattened_channels=_size_in("C", node, x)), placement)
+    return result_of(node, x._replace(rank=2, flattened_channels=_size_in("C", node, x)), placement)
 
 
 def _size_in(slot: str, node: Node, x: Tensor) -> int:
@@ -129,8 +128,8 @@ def reshape(node: Node, operands: list[Tensor], state: Import) -> Tensor:
     if runtime.has("legacy-reshapes-in-onnx-order"):
         is_wrapped = _is_wrapped(target, x)
         result = _reshaped_in_onnx_order(node, x, target) if is_wrapped else _reshaped_in_memory(node, x, target, state)
-        return replace(result, rank=len(target), channels=x.channels if target[1:2] in ([], [-1]) else target[1])
-    return replace(_reshaped_in_memory(node, x, target, state), rank=runtime.number("legacy-reshaped-rank"))
+        return result._replace(rank=len(target), channels=x.channels if target[1:2] in ([], [-1]) else target[1])
+    return _reshaped_in_memory(node, x, target, state)._replace(rank=runtime.number("legacy-reshaped-rank"))
 
 
 def _is_wrapped(target: Sequence[int], x: Tensor) -> bool:
@@ -146,7 +145,7 @@ def _reshaped_in_onnx_order(node: Node, x: Tensor, target: Sequence[int]) -> Ten
         raise misplaced(node, [x])
     if list(target) != [0, 1, 0, 0]:
         _check_sizes(node, x, target, slots_for(len(target)))
-    return result_of(node, replace(x, flattened_channels=1), usual_placement(node.output))
+    return result_of(node, x._replace(flattened_channels=1), usual_placement(node.output))
 
 
 def _reshaped_in_memory(node: Node, x: Tensor, target: list[int], state: Import) -> Tensor:
@@ -157,12 +156,12 @@ def _reshaped_in_memory(node: Node, x: Tensor, target: list[int], state: Import)
     before, after = sample_sizes(node.input()), sample_sizes(node.output)
     placement = placed(node.output.shape, slots)
     if is_in_order(x.placement) and is_in_order(placement):
-        return result_of(node, replace(x, flattened_channels=1), placement)
+        return result_of(node, x._replace(flattened_channels=1), placement)
     if x.placement == usual_placement(node.input()) and before[:2] == after[:2]:
         return result_of(node, x, placement)
     if len(after) == 2 and before[0] == after[0] and has_rows(x.placement):
         flat = (placement[0], "".join(x.placement[1:]))
-        return result_of(node, replace(x, flattened_channels=_size_in("C", node, x)), flat)
+        return result_of(node, x._replace(flattened_channels=_size_in("C", node, x)), flat)
     raise Fault(Cause.AXES, "this Reshape reads the elements in channels-last order")
 
 

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from ....graph import Node, Open, Unknown, Value
 from ....rules import Effect, Hit, Runtime
@@ -40,8 +41,7 @@ class Fault(Exception):
         self.cause, self.hit = cause, Hit(message, node, value, effect)
 
 
-@dataclass(frozen=True)
-class Tensor:
+class Tensor(NamedTuple):
     """A value that is computed when the model runs."""
 
     placement: Placement
@@ -60,8 +60,7 @@ class Tensor:
     """The real number of channels, where they were flattened into one axis with the pixels."""
 
 
-@dataclass(frozen=True)
-class Constant:
+class Constant(NamedTuple):
     """A value that is computed at import."""
 
     shape: tuple[int, ...]
@@ -95,7 +94,9 @@ class Import:
 
 def sample_sizes(value: Value) -> tuple[int, ...]:
     """Its shape, with an example for each open size."""
-    sizes = (value.dim(axis) for axis in range(value.rank))
+    if value.stored:
+        return value.stored.shape
+    sizes = map(value.dim, range(value.rank))
     return tuple(size.samples[-1] if isinstance(size, Open) else size or 0 for size in sizes)
 
 
@@ -107,7 +108,7 @@ def result_of(node: Node, source: Tensor, slots: Sequence[str]) -> Tensor:
     """The result of `node`, with its axes in `slots`. It inherits all else from `source`."""
     placement = placed(node.output.shape, slots)
     moved_by = None if placement == usual_placement(node.output) else source.moved_by or node
-    return replace(source, placement=placement, moved_by=moved_by)
+    return source._replace(placement=placement, moved_by=moved_by)
 
 
 def misplaced(node: Node, operands: Sequence[Tensor], effect: Effect | None = None) -> Fault:

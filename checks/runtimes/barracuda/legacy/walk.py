@@ -74,7 +74,7 @@ def follow_legacy_importer(graph: Graph, runtime: Runtime) -> Import:
         if value.producer is None:
             state.held[value] = _assumed(value, is_constant=not value.is_input)
     for value in _channels_last_inputs(graph, state):
-        state.held[value] = replace(state.held[value], placement=usual_placement(value, channels_last=True))
+        state.held[value] = state.held[value]._replace(placement=usual_placement(value, channels_last=True))
         state.in_onnx_order.add(value)
     for value in graph.inputs:
         if value in state.before_switch and _is_declared_wrongly(value, state):
@@ -89,18 +89,19 @@ def follow_legacy_importer(graph: Graph, runtime: Runtime) -> Import:
 
 def _visit(node: Node, state: Import) -> None:
     is_folded = node.op not in RANDOM_OPS and all(isinstance(state.held.get(x), Constant) for x in node.operands)
-    results = {value: _assumed(value, is_folded or node.op == "Shape") for value in node.results}
+    results: dict[Value, Tensor | Constant] = {}
     is_live = node in node.results[0].graph.live if node.results else False
     try:
         if node.results and state.runtime.imports(node.op) and node.op not in ("Constant", "LSTM"):
-            results.update(_results(node, state, is_folded))
+            results = _results(node, state, is_folded)
     except Fault as fault:
         if is_live or fault.hit.effect is Effect.IMPORT_ERROR:
             state.hits[fault.cause].append(replace(fault.hit, node=fault.hit.node or node))
     except Unknown as unknown:
         if is_live:
             state.hits[Cause.NOT_FOLLOWED].append(Hit(str(unknown), node))
-    state.held.update(results)
+    for value in node.results:
+        state.held[value] = results.get(value) or _assumed(value, is_folded or node.op == "Shape")
 
 
 def _results(node: Node, state: Import, is_folded: bool) -> dict[Value, Tensor | Constant]:
@@ -126,9 +127,9 @@ def _results(node: Node, state: Import, is_folded: bool) -> dict[Value, Tensor |
             raise Fault(Cause.CONSTANT, f"this {node.op} of constants is folded wrongly at import")
         return {first: constants.squeezed(first)}
     if node.op in ("Split", "TopK"):
-        later = replace(result, rank=-1, channels=-1, split=node) if node.op == "Split" else result
+        later = result._replace(rank=-1, channels=-1, split=node) if node.op == "Split" else result
         tensors = {value: result if value is first else later for value in node.results}
-        return {value: replace(x, placement=placed(value.shape, x.placement)) for value, x in tensors.items()}
+        return {value: x._replace(placement=placed(value.shape, x.placement)) for value, x in tensors.items()}
     return {first: result}
 
 
@@ -140,6 +141,8 @@ def _builds_a_shape(node: Node, state: Import) -> bool:
 
 def _assumed(value: Value, is_constant: bool) -> Tensor | Constant:
     """What holds for an input or a stored constant. After a fault, the walk goes on as if nothing had happened."""
+    if value.stored and is_constant:
+        return Constant(value.stored.shape)
     with suppress(Unknown):
         if is_constant:
             return Constant(sample_sizes(value))

@@ -5,11 +5,12 @@ The names of the kernels and of the sizes are those of the table `gpu-dispatch-l
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from ....graph import Node, Value
+from ....graph import Graph, Node, Value
 from ....graph.nodes import REDUCE_OPS
+from ....rules import per_graph
 from ...common.windows import windows
 from ..importer.einsum import matrix_axes
 from ..importer.layers import Layer
@@ -51,6 +52,8 @@ LIMITED_OPS = frozenset(
     | {"Transpose", "Upsample", *REDUCE_OPS, *_BY_OUTPUT_SHAPE}
 )
 """Every other layer spreads its work so that it fits at any size."""
+_READS_MORE_THAN_SHAPES = frozenset({"ArgMax", "Einsum", *REDUCE_OPS})
+"""Their launches also depend on the types or the elements of their operands."""
 
 
 def main_node(layer: Layer) -> Node:
@@ -65,6 +68,23 @@ def is_depthwise(conv: Node) -> bool:
     """Whether a Conv is 2-D, with one input and one output channel in each group. It has a kernel of its own."""
     weights = conv.input(1)
     return weights.rank == 4 and weights.shape[:2] == (conv.attribute("group", 1), 1)
+
+
+def workload(layer: Layer) -> Hashable:
+    """Equal for layers that have the same `launches` at every size."""
+    node = main_node(layer)
+    if layer.op in _READS_MORE_THAN_SHAPES:
+        return layer
+    alike = _alike_nodes(node.results[0].graph)
+    if node not in alike:
+        alike[node] = alike.setdefault((node.form, *[x.known_shape for x in (*node.operands, *node.results)]), node)
+    return layer.op, layer.perm, alike[node]
+
+
+@per_graph
+def _alike_nodes(graph: Graph) -> dict[Hashable, Node]:
+    """The first node with some form and shapes, by those and by each node that has them."""
+    return {}
 
 
 def launches(layer: Layer, shape_of: ShapeOf) -> Iterator[Launch]:

@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeVar
 
 from ....graph import Graph, Node, Unknown, Value, size_at
 from ....graph.dims import Sizes
@@ -14,8 +15,10 @@ from ..importer.einsum import lowerings
 from ..importer.layers import Layer
 from ..importer.optimiser import optimised
 from .expected_sizes import expected_sizes
-from .kernels import LIMITED_OPS, THREAD_GROUPS, Concrete, Launch, ShapeOf, launches
+from .kernels import LIMITED_OPS, THREAD_GROUPS, Concrete, Launch, ShapeOf, launches, workload
 from .placement import gpu_layers
+
+Result = TypeVar("Result")
 
 _TABLE = "gpu-dispatch-limits"
 _OTHER_GUESS = 2
@@ -82,11 +85,19 @@ def exceeded(launched: Iterable[Launch], limits: Limits) -> list[tuple[Limit, in
 def overflows_at(layers: Iterable[Layer], sizes: Sizes, limits: Limits) -> list[Overflow]:
     """The first limit that each layer exceeds."""
     shape_of = shapes_at(sizes)
-    return [
-        Overflow(layer, limit, count, sizes)
-        for layer in layers
-        for limit, count in exceeded(launches(layer, shape_of), limits)[:1]
-    ]
+    first_exceeded = _once_per_workload(lambda layer: exceeded(launches(layer, shape_of), limits)[:1])
+    return [Overflow(layer, limit, count, sizes) for layer in layers for limit, count in first_exceeded(layer)]
+
+
+def _once_per_workload(function: Callable[[Layer], Result]) -> Callable[[Layer], Result]:
+    results: dict[Hashable, Result] = {}
+
+    def remembered(layer: Layer) -> Result:
+        if (key := workload(layer)) not in results:
+            results[key] = function(layer)
+        return results[key]
+
+    return remembered
 
 
 @per_runtime
@@ -98,20 +109,20 @@ def limited_layers(graph: Graph, runtime: Runtime) -> tuple[list[Layer], list[La
     if "Einsum" in ops:
         lowered = _lowered_einsums(graph, runtime)
         unlimited |= {layer for layer in layers if layer.op == "Einsum" and layer.node not in lowered}
-    checked, doubtful = [], []
     least = expected_sizes(graph).least if layers else {}
     shape_of, otherwise = shapes_at(least), shapes_at(least, _OTHER_GUESS)
-    for layer in layers:
-        if layer in unlimited:
-            continue
+
+    @_once_per_workload
+    def is_determined(layer: Layer) -> bool | None:
+        """None if not even a guess can be made."""
         try:
-            is_determined = list(launches(layer, shape_of)) == list(launches(layer, otherwise))
-            checked.append(layer)
+            return list(launches(layer, shape_of)) == list(launches(layer, otherwise))
         except Unknown:
-            is_determined = False
-        if not is_determined:
-            doubtful.append(layer)
-    return checked, doubtful
+            return None
+
+    answers = {layer: is_determined(layer) for layer in layers if layer not in unlimited}
+    checked = [layer for layer, answer in answers.items() if answer is not None]
+    return checked, [layer for layer, answer in answers.items() if not answer]
 
 
 def unchecked_limits(layer: Layer, sizes: Sizes, limits: Limits) -> list[tuple[float, Limit]]:

@@ -23,6 +23,8 @@ _FIRST_PARAMETER = {
 }
 """From this input onwards, a layer reads parameters."""
 _READS_ONLY_A_SHAPE = ("RandomNormalLike", "RandomUniformLike", "Shape", "Size")
+_HAVE_OTHER_OPERANDS = frozenset({"CastLike", "Gather", "STFT", *_FIRST_PARAMETER, *_READS_ONLY_A_SHAPE})
+"""The operands of any other layer are all data."""
 ALWAYS_ON_CPU = ("Shape", "Size")
 
 
@@ -87,6 +89,8 @@ def _cpu_nodes(graph: Graph, runtime: Runtime) -> set[Node]:
 
 
 def _step(layer: Layer, merged: dict[Tensor, Tensor], runtime: Runtime) -> Step:
+    if layer.op not in _HAVE_OTHER_OPERANDS:
+        return Step(layer, [merged.get(tensor, tensor) for tensor in layer.inputs] if merged else layer.inputs, [])
     step, node = Step(layer, [], []), layer.node
     # A layer lists only the inputs that are present.
     indices = [index for index, value in enumerate(node.inputs) if value is not None]

@@ -37,8 +37,8 @@ def _merge(model: Model) -> tuple[dict[str, list[Hit]], dict[Tensor, Tensor]]:
     originals: dict[Hashable, Layer] = {}
     moved: dict[Tensor, Tensor] = {}
     for layer in model.layers:
-        operands = tuple(_comparison_key(moved.get(tensor, tensor), model) for tensor in layer.inputs)
-        if (original := originals.setdefault((_operation(layer), layer in with_relu, operands), layer)) is layer:
+        operands = [_comparison_key(x, model) if x.is_constant else moved.get(x, x) for x in layer.inputs]
+        if (original := originals.setdefault((_operation(layer), layer in with_relu, *operands), layer)) is layer:
             continue
         if layer.op in RANDOM_OPS and "seed" not in layer.node.attributes:
             if _have_common_reader(original, layer, model):
@@ -80,16 +80,17 @@ def _with_relu(model: Model) -> set[Layer]:
 def _operation(layer: Layer) -> Hashable:
     if layer.op in _OWN_LAYERS:
         return layer.op, layer.scale, layer.bias
-    if any(name in layer.node.attributes for name in _ATTRIBUTES_BECOME_CONSTANTS.get(layer.op, ())):
+    if (names := _ATTRIBUTES_BECOME_CONSTANTS.get(layer.op)) and not layer.node.attributes.keys().isdisjoint(names):
         return layer
     if layer.op == "Cast":
         return layer.op, layer.output.value.is_known_float
-    attributes = frozenset(entry.SerializeToString() for entry in layer.node.proto.attribute)
+    attributes = layer.node.form.encoded_attributes
     return layer.op, len(layer.outputs), attributes if layer.op == layer.node.op or layer.op == "MatMul" else None
 
 
 def _comparison_key(tensor: Tensor, model: Model) -> Hashable:
-    if tensor.is_constant and tensor.value in model.known.constants:
+    """Of a constant. Small integer ones are compared by their elements."""
+    if tensor.value in model.known.constants:
         entries = None if tensor.value.is_known_float else model.known.entries(tensor.value)
         if entries is not None:
             return tensor.shape, entries

@@ -28,7 +28,7 @@ def shape_inference(graph: Graph, runtime: Runtime) -> Inferred:
         elif value.producer is None:
             _add_constant(value, known)
     for node in graph.nodes():
-        if node.op not in RANDOM_OPS and known.constants.issuperset((*node.operands, *node.captured)):
+        if node.op not in RANDOM_OPS and known.constants.issuperset(node.sources):
             for value in node.results:
                 _add_constant(value, known)
         else:

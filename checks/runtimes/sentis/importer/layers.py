@@ -141,11 +141,11 @@ def read_layers(graph: Graph, known: Inferred, runtime: Runtime) -> Model:
     constants = known.constants
     tensors = {value: Tensor(value, shape, value in constants) for value, shape in known.shapes.items()}
     model = Model(known, runtime, [], [tensors[value] for value in graph.outputs], graph.outputs, tensors=tensors)
+    tensor_of = tensors.__getitem__
     for node in graph.nodes():
-        outputs = [tensors[value] for value in node.outputs if value]
-        if not outputs or outputs[0].is_constant:
+        if not node.results or node.results[0] in constants:
             continue
-        inputs = [tensors[value] for value in (*node.inputs, *node.captured) if value]
+        inputs, outputs = list(map(tensor_of, node.sources)), list(map(tensor_of, node.results))
         layer = Layer(node.op, inputs, outputs, node)
         if node.op == "Gemm" and len(inputs) > 1:
             model.layers += _gemm_layers(layer, runtime)

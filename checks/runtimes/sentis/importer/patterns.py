@@ -66,6 +66,10 @@ _TERMS: dict[str, tuple[str, list[str | float]]] = {
     "Attention": ("Add", ["any", "output product"]),
 }
 _TERMS_BY_OP = {op: [term for term in _TERMS if _TERMS[term][0] == op] for op, _ in _TERMS.values()}
+_EARLIER = {
+    term: [(at, operand) for at, operand in enumerate(operands) if operand in _TERMS]
+    for term, (_, operands) in _TERMS.items()
+}
 
 NON_LINEARITIES = ("Sigmoid", "Erf", "Tanh", "Sqrt", "Softmax")
 """Each formula has exactly one of these."""
@@ -111,6 +115,9 @@ def find_formulas(model: Model) -> Iterator[Expression]:
             continue
         for term in _TERMS_BY_OP.get(layer.op, ()):
             wanted = _TERMS[term][1]
+            # Most terms build on an earlier one, and most layers have none before them.
+            if any(at >= len(layer.inputs) or name not in labels[layer.inputs[at]] for at, name in _EARLIER[term]):
+                continue
             operands = list(filter(None, map(as_operand, layer.inputs, wanted)))
             if len(operands) == len(wanted):
                 layers = (layer, *(earlier for operand in operands for earlier in operand.layers))
