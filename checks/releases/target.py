@@ -44,8 +44,8 @@ class Target:
 
         A plain runtime has the traits of the ML-Agents release that is closest to it.
         """
-        if trait in facts(self.family)["traits"]:
-            return in_range(self.release.behaves_as, facts(self.family)["traits"][trait])
+        if (ranges := facts(self.release.family)["traits"].get(trait)) is not None:
+            return in_range(self.release.behaves_as, ranges)
         if self.is_agents_trait(trait):
             agents = self.agents or closest_agents(self.release)
             return in_range(agents.version, facts(AGENTS)["traits"][trait])

@@ -86,7 +86,7 @@ def dense(node: Node, operands: list[Tensor], state: Import) -> Tensor:
     if node.attribute("transA"):
         return usual_result(node, x)
     counted = x.channels
-    if (node.op == "Gemm" or not counted) and state.runtime.has("legacy-gemm-keeps-weights"):
+    if counted != rows and (node.op == "Gemm" or not counted) and state.runtime.has("legacy-gemm-keeps-weights"):
         counted = rows
     is_permuted = counted != rows and not x.is_channels_last
     if counted > rows or (is_permuted and (counted <= 0 or rows % counted)):

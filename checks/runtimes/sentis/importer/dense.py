@@ -37,8 +37,11 @@ def _bias_layer(matmul: Layer, after: list[Layer], outputs: set[Tensor], model: 
     steps = [layer for op in ("ScalarMad", "Add") for layer in after if layer.op == op]
     if not steps:
         return None
+    is_plain = len(matmul.inputs[1].shape or ()) == 2 and steps[0].output not in outputs
+    if is_plain and len(after) == 1 and matmul.output not in outputs:  # Every release fuses this.
+        return steps[0]
     if model.runtime.has("dense-ignores-other-readers"):
-        return steps[0] if len(matmul.inputs[1].shape or ()) == 2 and steps[0].output not in outputs else None
+        return steps[0] if is_plain else None
     is_protected = matmul.output in outputs and not model.runtime.has("merged-step-is-output")
     return steps[0] if len(after) == 1 and not is_protected else None
 

@@ -160,15 +160,17 @@ def read_layers(graph: Graph, known: Inferred, runtime: Runtime) -> Model:
 
 def _gemm_layers(gemm: Layer, runtime: Runtime) -> list[Layer]:
     node, (x, weights, *bias) = gemm.node, gemm.inputs
-    scales = not runtime.has("gemm-scaling-ignored")
     layers = []
-    if scales and node.attribute("alpha", 1.0) != 1 and not x.is_constant:
+    if node.attribute("alpha", 1.0) != 1 and not x.is_constant and not runtime.has("gemm-scaling-ignored"):
         layers.append(Layer("ScalarMad", [x], [Tensor(x.value, x.shape)], node, scale=node.attribute("alpha")))
         x = layers[-1].output
     product = Tensor(gemm.output.value, gemm.output.shape) if bias else gemm.output
     layers.append(Layer("MatMul", [x, weights], [product], node))
     if bias:
-        # Scaling by beta makes a private copy of a constant bias.
-        addend = Tensor(bias[0].value, bias[0].shape, True) if scales and bias[0].is_constant else bias[0]
+        # Scaling by beta makes a private copy of a constant bias, which shows only if something else uses it too.
+        addend, uses = bias[0], bias[0].value
+        is_shared = len(uses.readers) > 1 or uses.is_output or node.operands.count(uses) > 1
+        if addend.is_constant and is_shared and not runtime.has("gemm-scaling-ignored"):
+            addend = Tensor(addend.value, addend.shape, True)
         layers.append(Layer("Add", [product, addend], gemm.outputs, node))
     return layers

@@ -62,7 +62,7 @@ def _first_generation(model: Model) -> None:
     model.drop_identities()
     model.drop_unused()
     simplify(model)
-    if model.runtime.has("simplified-layers-dropped-early"):
+    if any(layer.op == "Identity" for layer in model.layers) and model.runtime.has("simplified-layers-dropped-early"):
         model.drop_identities()
     if not fuses_last:
         fuse_formulas(model)
