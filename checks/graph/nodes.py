@@ -171,10 +171,10 @@ class Value:
 class Node:
     """An operator. `inputs` and `outputs` hold None where the file leaves an optional one out."""
 
-    __slots__ = ("captured", "domain", "form", "inputs", "op", "operands", "outputs", "proto", "results", "sources")
-
     def __init__(self, proto: onnx.NodeProto, form: Form) -> None:
         self.proto, self.form, self.op, self.domain = proto, form, form.op, form.domain
+        self.name = str(proto.name or next(filter(None, proto.output), self.op))
+        """What reports call it: its name or, without one, that of its first output."""
 
     def set_inputs(self, inputs: list[Value | None], captured: Sequence[Value] = ()) -> None:
         self.inputs = inputs
@@ -192,11 +192,6 @@ class Node:
 
     def __repr__(self) -> str:
         return f"Node({self.op} {self.name!r})"
-
-    @property
-    def name(self) -> str:
-        """What reports call it: its name or, without one, that of its first output."""
-        return str(self.proto.name or next(filter(None, self.proto.output), self.op))
 
     @property
     def attributes(self) -> dict[str, Any]:

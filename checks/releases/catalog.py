@@ -84,6 +84,7 @@ def describe_release(family: str, version: str) -> Release:
     return Release(family, version, package, "nearest", nearest, is_doubtful)
 
 
+@cache
 def _versions(name: str) -> list[str]:
     return sorted(facts(name)["releases"], key=order)
 

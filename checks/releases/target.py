@@ -149,8 +149,13 @@ def target_spellings() -> list[str]:
 
 
 @cache
+def _runtimes_of_agents() -> dict[AgentsRelease, Release]:
+    return {agents: resolve_target(agents.runtime).release for agents in agents_releases()}
+
+
+@cache
 def closest_agents(release: Release) -> AgentsRelease:
-    runtimes = {agents: resolve_target(agents.runtime).release for agents in agents_releases()}
+    runtimes = _runtimes_of_agents()
     same_family = [agents for agents, runtime in runtimes.items() if runtime.family == release.family]
     not_newer = [agents for agents in same_family if runtimes[agents].order <= release.order]
     return max(not_newer, key=lambda agents: (runtimes[agents].order, order(agents.version)), default=same_family[0])

@@ -27,6 +27,8 @@ class Understated(NamedTuple):
 
 @per_graph
 def understated_ranks(graph: Graph) -> dict[Value, Understated]:
+    if not graph.nodes(*_SIZED_BY_TARGET):
+        return {}
     turns: dict[Value, int] = {}  # the position of the node at whose turn a value gets its rank
     found: dict[Value, Understated] = {}
     for position, node in enumerate(graph.nodes()):

@@ -77,6 +77,7 @@ def to_onnx_order(rank: int) -> Permutation:
     return moving(slots_for(rank), onnx_order_slots(rank))
 
 
+@functools.lru_cache(1_024)
 def is_in_order(placement: Placement, order: str = SLOTS) -> bool:
     """Whether going through the slots in `order` meets the elements in ONNX's order."""
     positions = [order.index(slot) for slot in "".join(placement)]

@@ -14,8 +14,8 @@ _CYCLE_THROUGH_OPERANDS = ("Add", "Div", "Max", "Min", "Mul", "Sub", "Sum")
 
 def elementwise(node: Node, operands: list[Tensor], state: Import) -> Tensor:
     """Broadcasting works slot by slot, and nothing lines up operands of different rank."""
-    are_constant = [isinstance(state.held[value], Constant) for value in node.operands]
-    if node.op in ("Div", "Sub") and are_constant == [True, False] and state.runtime.has("legacy-operands-swapped"):
+    kinds = [type(state.held[value]) for value in node.operands] if node.op in ("Div", "Sub") else None
+    if kinds == [Constant, Tensor] and state.runtime.has("legacy-operands-swapped"):
         raise Fault(Cause.OPERAND_ORDER, f"a {node.op} with a constant first operand is computed the other way round")
     placements = tuple(x.placement for x in operands)
     placement = _broadcast(placements, node.output.rank)
@@ -27,8 +27,9 @@ def elementwise(node: Node, operands: list[Tensor], state: Import) -> Tensor:
         and state.runtime.has("legacy-broadcast-ignores-batch")
     ):
         raise Fault(Cause.FORM, f"{node.op} mixes up the rows of an operand that it broadcasts", Effect.WRONG_OUTPUT)
-    unusual = next((x for x in operands if x.moved_by), operands[0])
-    first = operands[0]._replace(moved_by=unusual.moved_by, flattened_channels=unusual.flattened_channels)
+    first = operands[0]
+    if unusual := [x for x in operands if x.moved_by]:
+        first = first._replace(moved_by=unusual[0].moved_by, flattened_channels=unusual[0].flattened_channels)
     return result_of(node, first, placement)
 
 

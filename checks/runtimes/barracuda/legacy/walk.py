@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ....graph import RANDOM_OPS, Graph, Node, Unknown, Value
 from ....rules import Effect, Hit, Runtime, per_runtime
+from ...common.liveness import is_live
 from ..importer.folding import ARG_REDUCTIONS, BROADCASTS, COPIES, ELEMENTWISE, REDUCTIONS, takes_legacy_path
 from ..importer.slots import is_in_order, placed, usual_placement
 from . import axes, constants, layers, rearranging
@@ -14,6 +15,7 @@ from .state import MAX_RANK, Cause, Constant, Fault, Import, Tensor, sample_size
 Layer = Callable[[Node, list[Tensor], Import], Tensor]
 """From a node and the tensors that it reads to its result. It raises `Fault` or `Unknown`."""
 
+_READ_EVERY_OPERAND = frozenset({*BROADCASTS, "Concat"})
 _ON_IMAGES = (
     *("AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "DepthToSpace", "GlobalAveragePool"),
     *("GlobalMaxPool", "ImageScaler", "InstanceNormalization", "LRN", "MaxPool", "Pad", "Resize", "SpaceToDepth"),
@@ -88,17 +90,16 @@ def follow_legacy_importer(graph: Graph, runtime: Runtime) -> Import:
 
 
 def _visit(node: Node, state: Import) -> None:
-    is_folded = node.op not in RANDOM_OPS and all(isinstance(state.held.get(x), Constant) for x in node.operands)
+    is_folded = node.op not in RANDOM_OPS and Tensor not in map(type, map(state.held.get, node.operands))
     results: dict[Value, Tensor | Constant] = {}
-    is_live = node in node.results[0].graph.live if node.results else False
     try:
         if node.results and state.runtime.imports(node.op) and node.op not in ("Constant", "LSTM"):
             results = _results(node, state, is_folded)
     except Fault as fault:
-        if is_live or fault.hit.effect is Effect.IMPORT_ERROR:
+        if is_live(node) or fault.hit.effect is Effect.IMPORT_ERROR:
             state.hits[fault.cause].append(replace(fault.hit, node=fault.hit.node or node))
     except Unknown as unknown:
-        if is_live:
+        if is_live(node):
             state.hits[Cause.NOT_FOLLOWED].append(Hit(str(unknown), node))
     for value in node.results:
         state.held[value] = results.get(value) or _assumed(value, is_folded or node.op == "Shape")
@@ -118,9 +119,9 @@ def _results(node: Node, state: Import, is_folded: bool) -> dict[Value, Tensor |
         return {first: Tensor(placed(first.shape, state.slots(first.rank)), first.rank, -1)}
     if node.op not in _LAYERS:
         raise Unknown(f"it has a {node.op}")
-    if max(value.rank for value in (*node.operands, first)) > MAX_RANK:
+    if max([len(value.shape) for value in (*node.operands, first)]) > MAX_RANK:
         raise Unknown(f"a tensor has more than {MAX_RANK} axes")
-    count = len(node.operands) if node.op in (*BROADCASTS, "Concat") else 1
+    count = len(node.operands) if node.op in _READ_EVERY_OPERAND else 1
     result = _LAYERS[node.op](node, [constants.as_operand(node, i, state, is_folded) for i in range(count)], state)
     if is_folded:
         if not is_in_order(result.placement, "NCHW"):

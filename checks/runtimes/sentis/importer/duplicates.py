@@ -4,8 +4,10 @@ before:  a = Relu(x); b = Relu(x); y = Add(a, b)
 after:   a = Relu(x); y = Add(a, a)
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
+from itertools import chain
+from operator import attrgetter
 
 from ....graph import RANDOM_OPS, Value
 from ....graph.nodes import SHAPE_OPS
@@ -68,13 +70,12 @@ def _have_common_reader(first: Layer, second: Layer, model: Model) -> bool:
 
 def _with_relu(model: Model) -> set[Layer]:
     """The layers that absorb the Relu after them. They no longer equal a layer without one."""
-    readers, outputs = model.readers(), set(model.outputs)
-    return {
-        layer
-        for layer in model.layers
-        if layer.op in ("Conv", "Dense") and layer.output not in outputs
-        if [reader.op for reader in readers[layer.output]] == ["Relu"]
+    rectified = {x for layer in model.layers if layer.op == "Relu" for x in layer.inputs}.difference(model.outputs)
+    hosts = {
+        layer.output: layer for layer in model.layers if layer.op in ("Conv", "Dense") and layer.output in rectified
     }
+    reads = Counter(chain.from_iterable(map(attrgetter("inputs"), model.layers if hosts else ())))
+    return {layer for tensor, layer in hosts.items() if reads[tensor] == 1}
 
 
 def _operation(layer: Layer) -> Hashable:
