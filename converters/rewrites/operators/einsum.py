@@ -10,6 +10,7 @@ from ....checks.graph import Dim, Node, Value
 from ...builder import Builder
 from ...portable import literal, product, reduced, reshape_to, without_axes
 from .. import Declined, Site, rewrite
+from ..conditions import require_exact_in_float
 from . import UNSUPPORTED
 
 
@@ -25,8 +26,14 @@ class _Term:
 @rewrite(UNSUPPORTED, "backend-lacks-operator", ops=["Einsum"])
 def expand_einsum(node: Node, site: Site) -> Value:
     """Write Einsum with ReduceSum, Transpose and MatMul."""
-    operands = [value if value.is_float else site.cast(value, "float32") for value in node.operands]
-    return site.cast(einsum(site, node.attribute("equation", ""), *operands), node.input().dtype)
+    equation = node.attribute("equation", "")
+    if node.input().is_float:
+        return einsum(site, equation, *node.operands)
+    # No partial sum is larger than the same Einsum of the magnitudes, which is built only to be asked that.
+    trial = Builder(site.graph, "trial")
+    require_exact_in_float(einsum(trial, equation, *(trial.op("Abs", value) for value in node.operands)))
+    operands = [site.cast(value, "float32") for value in node.operands]
+    return site.cast(einsum(site, equation, *operands), node.input().dtype)
 
 
 def einsum(build: Builder, equation: str, *operands: Value) -> Value:

@@ -45,9 +45,11 @@ def branching(inputs, condition, then, otherwise, output="float", **keywords):
 LENGTH = "s = Shape(x) n = Gather(s, one)"
 WINDOW = f"{LENGTH} d = Sub(n, width) b = Max(d, zero) t = Slice(x, b, n, one) y = ReduceMean<axes=[1]>(t)"
 LISTS = {"zero": [0], "one": [1], "width": [256]}
+EINSUM = 'y = Einsum<equation = "ij,kj->ik">(x, x)'
 TABLE_OR_NOT = (f"{LENGTH} c = LessOrEqual(n, width)", "p = Slice(table, zero, n, one)", "q = Neg(x)")
 
 CASES = {
+    "integer einsum": (BARRACUDA, graph("int32[2, 4] x", EINSUM, 13, "int32", {"x": (-2_048, 2_048)})),
     **{op: (BARRACUDA, unary(op)) for op in ("Celu", "HardSwish", "Mish", "Shrink", "Softsign", "ThresholdedRelu")},
     **{op: ("barracuda-1.0.4", unary(op)) for op in ("Erf", "HardSigmoid", "Round", "Sign")},
     "Gelu": (BARRACUDA, unary("Gelu", 20)),
@@ -194,6 +196,7 @@ def test_a_repair_is_exact_on_all_that_its_terms_allow(name, data):
 
 
 REFUSALS = {
+    "integer einsum": (BARRACUDA, graph("int32[2, 4] x", EINSUM, 13, "int32", {"x": (-2_049, 0)}), "up to 16,777,216"),
     "bits": (
         BARRACUDA,
         graph("int32[4] x", "y = BitwiseAnd(x, k)", output="int32", k=np.int32(255)),
