@@ -17,6 +17,7 @@ from ..errors import InputError
 from ..files import parse_json, read_bytes
 from ..graph import Graph, Value
 from ..releases import Target
+from ..rules.names import imported_name
 from ..runtimes.barracuda.tensor_shapes import BARRACUDA_RANK, barracuda_shape, ports_in_onnx_order
 from ..text import bracketed, counted, first_few
 from .inputs.files import as_input, wrong_shape
@@ -115,10 +116,7 @@ def reference_json(graph: Graph, runs: Iterable[tuple[Feed, Feed]], target: Targ
 
 
 def unity_name(value: Value, target: Target) -> str:
-    """Importers drop TensorFlow's `:0` from names: Sentis before 2.4, and Barracuda where it knows the exporter."""
-    is_barracuda = target.has("channels-last")
-    is_dropped = value.graph.model.producer_name == "tf2onnx" if is_barracuda else target.has("names-collide")
-    return value.name.removesuffix(":0") if is_dropped else value.name
+    return imported_name(value.name, value.graph.model.producer_name, target)
 
 
 def require_certain_output(graph: Graph, outputs: list[Value]) -> None:

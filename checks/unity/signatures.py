@@ -32,7 +32,7 @@ class Port:
     shape: tuple[Size, ...] | None
     is_used: bool = True
     other_name: str | None = None
-    """One that the importer may give it instead."""
+    """The one that it has on another of the targets."""
 
 
 @dataclass(frozen=True)

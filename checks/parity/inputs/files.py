@@ -168,7 +168,7 @@ def _observation_for(port: Port, observations: list[np.ndarray], wanted: Wanted)
             return wanted.maker.roles.as_buffer(port.name, seen[None])[0] if seen.ndim == 2 else seen
     elif name == "vector_observation" and vectors:
         return np.concatenate(vectors)
-    elif all(other is port or other.name == "action_masks" for other in wanted.ports):
+    elif all(other is port or other.name.removesuffix(":0") == "action_masks" for other in wanted.ports):
         return observations[0] if len(observations) == 1 else np.concatenate([array.ravel() for array in observations])
     recorded = ", ".join(bracketed(array.shape) for array in observations)
     raise InputError(f"the recording has nothing for input '{port.name}': its observations are {recorded}")

@@ -92,5 +92,5 @@ class AgentModel:
 
 
 def _unity_name(value: Value) -> str:
-    """Importers drop the suffix that TensorFlow gives every name."""
+    """Without TensorFlow's suffix. `not-an-agent-model` reports an importer that keeps it."""
     return value.name.removesuffix(":0")

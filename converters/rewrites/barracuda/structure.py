@@ -36,7 +36,7 @@ def sort_nodes(graph: Graph, context: RepairContext) -> onnx.ModelProto:
 
 @model_rewrite("output-transposed-wrongly")
 def rename_producer(graph: Graph, context: RepairContext) -> onnx.ModelProto:
-    """Name TensorFlow as the producer, so that Barracuda lays out the outputs like those of any other file."""
+    """Name TensorFlow as the producer, so that Barracuda lays out outputs as in any other file, and keeps any `:0`."""
     renamed = Splice(graph).apply()
     renamed.producer_name = "tensorflow"
     return renamed

@@ -104,6 +104,15 @@ def test_an_observation_that_cannot_be_used_is_named(refusal, tmp_path, observat
     assert message in error
 
 
+def test_masks_are_known_with_tensorflows_suffix_too(compare, tmp_path):
+    proto = model('(float[n, 2] x, float[n, 2] "action_masks:0") => (float[n, 2] y) { y = Mul(x, "action_masks:0") }')
+    agent, saved = {"observations": [vector(1, 2)], "forbidden": [True, False]}, tmp_path / "reference.json"
+
+    compare(proto, "--inputs", demo(tmp_path / "a.demo", agent), "--save-reference", saved, "-t", "sentis-2.1")
+
+    assert json.loads(saved.read_text())["cases"][0]["outputs"][0]["data"] == [0, 2]
+
+
 def test_a_missing_sensor_is_named(refusal, tmp_path):
     proto = model("(float[n, 1] obs_0, float[n, 1] obs_1) => (float[n, 1] y) { y = Add(obs_0, obs_1) }")
 

@@ -512,6 +512,16 @@ def test_tensorflows_suffix_is_part_of_a_name_where_the_importer_keeps_it(projec
     assert faults(project.check()) == [("output-unknown", "error", 7)]
 
 
+@pytest.mark.parametrize(("producer", "right", "wrong"), [("tf2onnx", "y", "y:0"), ("keras2onnx", "y:0", "y")])
+def test_barracuda_drops_the_suffix_only_for_tf2onnx(project, producer, right, wrong):
+    exported = model('(float[batch, 2] x) => (float[batch, 2] "y:0") { "y:0" = Relu(x) }', 11)
+    exported.producer_name = producer
+    start = f'{BARRACUDA_WORKER} w.Execute(new Tensor(1, 2)); w.PeekOutput("{right}");\nw.PeekOutput("{wrong}");'
+    runner(project, start, namespace="Unity.Barracuda", model=exported)
+
+    assert faults(project.check()) == [("output-unknown", "error", 7)]
+
+
 def test_a_model_is_found_by_name_however_its_accent_is_encoded(project):
     project.model(net(), "Assets/Resources/Cafe\u0301.onnx")
     load = 'var m = ModelLoader.Load(Resources.Load("Caf\u00e9") as ModelAsset);'

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ....graph import Graph
 from ....rules import Effect, Hit, Runtime, Severity, graph_rule
+from ....rules.names import imported_name
 from ..loader import CONTINUOUS, DISCRETE, LEGACY_ACTION, SHAPE_CONSTANTS, AgentModel
 from .declare import agent_rule
 
@@ -36,7 +37,7 @@ def not_an_agent_model(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     version = model.outputs.get("version_number")
     if not model.is_meant_for_agents:
         yield Hit("the model has none of the outputs that ML-Agents reads, such as version_number")
-    elif version and version.name.endswith(":0") and not (runtime.has("channels-last") or runtime.has("names-collide")):
+    elif version and imported_name(version.name, graph.model.producer_name, runtime) != "version_number":
         yield Hit("the importer keeps TensorFlow's ':0' after each name, so ML-Agents finds none of them")
 
 
