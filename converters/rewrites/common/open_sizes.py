@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Container, Sequence
 
 import onnx
 
@@ -15,7 +16,7 @@ from ...portable import is_filled_with, literal_target
 from ...splice import Splice
 from .. import Declined, RepairContext, model_rewrite
 from ..conditions import shape_option
-from ..ml_agents.batch import BATCH, acts_per_row
+from .rows import acts_per_row
 
 _GROWTH = 7  # a factor that few other sizes of a network share
 
@@ -23,15 +24,21 @@ _GROWTH = 7  # a factor that few other sizes of a network share
 @model_rewrite("batch-fixed-at-zero", also_in_original=True)
 def open_empty_batch(graph: Graph, context: RepairContext) -> onnx.ModelProto:
     """Declare the batch as open where it was declared as 0."""
-    model, names = copy.deepcopy(graph.model), {value.name for value in (*inputs_without_rows(graph), *graph.outputs)}
+    opened = with_open_batch(graph, {value.name for value in (*inputs_without_rows(graph), *graph.outputs)}, 0)
+    if any(trace.failures for trace in opened.traces):
+        raise Declined("the graph itself needs an empty input")
+    return opened.model
+
+
+def with_open_batch(graph: Graph, names: Container[str], rows: int, symbol: str = "batch") -> Graph:
+    """A copy in which those of the named inputs and outputs that declare so many rows declare `symbol` instead."""
+    model = copy.deepcopy(graph.model)
     del model.graph.value_info[:]
     for put in (*model.graph.input, *model.graph.output):
         dims = put.type.tensor_type.shape.dim
-        if put.name in names and dims and dims[0].HasField("dim_value") and dims[0].dim_value == 0:
-            dims[0].dim_param = BATCH
-    if any(trace.failures for trace in Graph(model, graph.folder).traces):
-        raise Declined("the graph itself needs an empty input")
-    return model
+        if put.name in names and dims and dims[0].HasField("dim_value") and dims[0].dim_value == rows:
+            dims[0].dim_param = symbol
+    return Graph(model, graph.folder)
 
 
 @model_rewrite("dimension-fixed-by-tracing")
@@ -41,14 +48,27 @@ def reopen_traced_dimension(graph: Graph, context: RepairContext) -> onnx.ModelP
     At that size, the only one at which the original runs, nothing changes. A batch is opened only if its rows then
     stay apart, and another dimension only if each Reshape holds its size in exactly one place.
     """
-    opened = Graph(_without_zero_states(graph), graph.folder)
     symbols = [name for name, size in graph.fixed_by_tracing.items() if graph.size_ranges[name] != (size, size)]
     if not symbols:
         raise Declined("it is not clear which position is meant at other sizes; state the sizes with --input-shape")
-    size = graph.fixed_by_tracing[symbols[0]]
-    grown = {name: size * _GROWTH for name in symbols if graph.fixed_by_tracing[name] == size}
     advice = f"pin it with {shape_option(graph, graph.fixed_by_tracing)}"
     refusal = Declined(f"it is not clear how the graph should treat other sizes; {advice}")
+    model, batch_axes = following_traced_sizes(graph, symbols, refusal)
+    is_one_row = graph.fixed_by_tracing[symbols[0]] == 1
+    if is_one_row and not context.is_rehearsal and not acts_per_row(model, graph.folder, batch_axes):
+        raise Declined(f"the graph itself assumes a single row; {advice}")
+    return model
+
+
+def following_traced_sizes(
+    graph: Graph, symbols: Sequence[str], refusal: Declined
+) -> tuple[onnx.ModelProto, dict[str, int]]:
+    """A copy that runs at any size of the first symbol, and of those that are stuck at the same size.
+
+    It comes with the axis that follows that size, for each input and output that has one.
+    """
+    opened, size = Graph(_without_zero_states(graph), graph.folder), graph.fixed_by_tracing[symbols[0]]
+    grown = {name: size * _GROWTH for name in symbols if graph.fixed_by_tracing[name] == size}
     trace = _FollowingTrace(opened, opened.trace(graph.traces[0].sizes), grown)
     if trace.failures:
         raise refusal
@@ -75,9 +95,7 @@ def reopen_traced_dimension(graph: Graph, context: RepairContext) -> onnx.ModelP
             dims_of[batch_axes[put.name]].dim_param = dims_of[batch_axes[put.name]].dim_param or symbols[0]
     if grown.keys() & Graph(model, graph.folder).fixed_by_tracing.keys():
         raise refusal
-    if size == 1 and not context.is_rehearsal and not acts_per_row(model, graph.folder, batch_axes):
-        raise Declined(f"the graph itself assumes a single row; {advice}")
-    return model
+    return model, batch_axes
 
 
 def _following(build: Builder, node: Node, constant: Value, lead: Value, axis: int) -> Value:

@@ -168,6 +168,16 @@ def test_a_fixed_batch_is_opened(tmp_path):
     np.testing.assert_allclose(actions, np.tanh(obs.reshape(3, 2)), rtol=1e-5)
 
 
+def test_a_stored_row_of_one_agent_is_repeated_for_each(tmp_path):
+    body = "r = Reshape(obs_0, flat) both = Concat<axis=1>(r, blank) continuous_actions = MatMul(both, weights)"
+    stored = {"flat": np.array([1, 2]), "blank": np.ones((1, 1), np.float32), "weights": np.ones((3, 2), np.float32)}
+    single = agent("float[1, 2, 1, 1] obs_0", "float[1, 2] continuous_actions", body, **stored)
+
+    actions, *_ = run(convert(single, SENTIS, tmp_path), obs_0=np.arange(6, dtype=np.float32).reshape(3, 2, 1, 1))
+
+    assert actions.tolist() == [[2, 2], [6, 6], [10, 10]]
+
+
 def test_a_batch_stays_fixed_if_the_agents_would_affect_each_other():
     coupled = for_one_agent("r = Reshape(obs_0, flat) m = ReduceMean(r) continuous_actions = Sub(r, m)")
 
@@ -190,9 +200,18 @@ def test_no_file_suits_the_buffers_of_both_eras():
     assert "no one file" in try_repair(with_buffer(is_old=True), SENTIS, BARRACUDA).findings[0].advice
 
 
-@pytest.mark.parametrize(("target", "is_found"), [(BARRACUDA, True), (SENTIS, True), ("ml-agents-4.1.0", False)])
-def test_names_with_tensorflows_suffix_are_found_only_where_the_importer_drops_it(target, is_found):
+@pytest.mark.parametrize(
+    ("target", "producer", "is_found"),
+    [
+        (BARRACUDA, "tf2onnx", True),
+        (BARRACUDA, "keras2onnx", False),
+        (SENTIS, "keras2onnx", True),
+        ("ml-agents-4.1.0", "tf2onnx", False),
+    ],
+)
+def test_names_with_tensorflows_suffix_are_found_only_where_the_importer_drops_it(target, producer, is_found):
     proto = agent()
+    proto.producer_name = producer
     for part in (*proto.graph.output[1:], *proto.graph.initializer):
         part.name += ":0"
 
