@@ -13,6 +13,14 @@ class InputError(MlcheckError):
     """A file, a target or a provider cannot be used. The message names the cause."""
 
 
+class DamagedFileError(InputError):
+    """A file is not of the format that its name promises, or it is cut short."""
+
+
+class EmptyFileError(InputError):
+    """A file has no bytes."""
+
+
 class UsageError(InputError):
     """An option has a value that it cannot take, or options contradict each other."""
 

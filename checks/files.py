@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
+from .errors import EmptyFileError, InputError
 
 LFS_POINTER = b"version https://git-lfs."
 
@@ -79,7 +79,7 @@ def check_readable(path: Path, limit: int) -> None:
     except OSError as error:
         raise unreadable(error) from error
     if size == 0:
-        raise InputError("the file is empty")
+        raise EmptyFileError("the file is empty")
     if size > limit:
         raise InputError(f"the file has {size:,} bytes, over the limit of {limit:,}")
     if head.startswith(LFS_POINTER):

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from onnx import external_data_helper, helper
 
 from . import limits
-from .errors import InputError
+from .errors import DamagedFileError, InputError
 from .files import check_readable, mapped, real_path
 
 DAMAGED = "the file is not an ONNX model, or it is truncated or damaged"
@@ -57,10 +57,10 @@ def read_model(path: Path) -> ModelFile:
         try:
             proto = onnx.ModelProto.FromString(view)  # pyright: ignore[reportArgumentType]
         except DecodeError as error:
-            raise InputError(DAMAGED) from error
+            raise DamagedFileError(DAMAGED) from error
     # A cut between two fields still parses, but loses the graph or the opset that follows it.
     if not proto.graph.output or not proto.opset_import:
-        raise InputError(DAMAGED)
+        raise DamagedFileError(DAMAGED)
     bodies = list(all_bodies(proto))
     if sum(len(body.node) for body in bodies) > limits.NODES or _inlined_size(proto) > limits.NODES:
         raise InputError(f"the model has more nodes than the limit of {limits.NODES:,}")

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import limits
 from .aliases import Feed
-from .errors import InputError
+from .errors import DamagedFileError, InputError
 from .files import read_bytes
 
 # What zipfile and numpy raise on a damaged archive.
@@ -30,4 +30,4 @@ def read_npz(path: Path, wanted: Collection[str]) -> tuple[Feed, list[str]]:
             arrays = {name: np.lib.format.read_array(archive.open(member)) for name, member in used.items()}
             return arrays, list(members)
     except _DAMAGE as error:
-        raise InputError(f"this is not an .npz file of plain arrays, or it is damaged ({error})") from error
+        raise DamagedFileError(f"this is not an .npz file of plain arrays, or it is damaged ({error})") from error

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ...checks.errors import InputError
+from ...checks.errors import DamagedFileError, InputError
 from ...converters.checkpoints.formats import WEIGHT_SUFFIXES
 
 _TO_ONNX = "mlcheck does not read it: export the policy to ONNX"
@@ -32,8 +32,8 @@ def naming_lookalikes(path: Path) -> Iterator[None]:
     """If reading fails, and the file is plainly something else, say that in place of "damaged"."""
     try:
         yield
-    except InputError as error:
-        if "damaged" in str(error) and (kind := _looks_like(path)):
+    except DamagedFileError as error:
+        if kind := _looks_like(path):
             raise InputError(f"this looks like {kind}") from error
         raise
 

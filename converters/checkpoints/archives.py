@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ...checks import limits
-from ...checks.errors import InputError
+from ...checks.errors import DamagedFileError, InputError
 from .formats import SAFETENSORS_SUFFIX
 from .pickles import needs_trust
 
@@ -71,5 +71,5 @@ def read_torch_file(source: Path | io.BytesIO, *, trust_code: bool) -> Any:
     except pickle.UnpicklingError as error:
         named = re.search(r"GLOBAL (\S+)", str(error))
         if not named:
-            raise InputError("this is not a torch file, or it is damaged") from error
+            raise DamagedFileError("this is not a torch file, or it is damaged") from error
         raise needs_trust(f"the file holds more than weights: it names {named[1]}") from error

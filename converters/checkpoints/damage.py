@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ...checks.errors import InputError
+from ...checks.errors import DamagedFileError, InputError
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def refusing_damage(what: str) -> Iterator[None]:
         raise InputError(f"{what} needs the Python package '{error.name}', which is not installed") from error
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
-        raise InputError(f"{what} is damaged, or of a kind that is not supported: {cause}") from error
+        raise DamagedFileError(f"{what} is damaged, or of a kind that is not supported: {cause}") from error
 
 
 def first_line(error: BaseException | None) -> str:

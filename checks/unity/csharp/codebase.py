@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from ... import limits
-from ...errors import InputError
+from ...errors import EmptyFileError, InputError
 from ...files import read_bytes
 from .syntax import Method, Source, TypeDeclaration, Variable, last_name, part, text, written_in
 
@@ -30,9 +30,10 @@ class Codebase:
         for path in paths:
             try:
                 data = read_bytes(path, limits.TEXT_FILE_BYTES)
+            except EmptyFileError:
+                continue
             except InputError as error:
-                if "is empty" not in str(error):
-                    self.unreadable[path] = str(error)
+                self.unreadable[path] = str(error)
                 continue
             encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
             self.texts[path] = data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
