@@ -117,6 +117,14 @@ def part(build: Builder, x: Value, axis: int, start: int, end: int) -> Value:
     return build.slice(x, axis, start, end)
 
 
+def take(build: Builder, x: Value, indices: Sequence[int] | np.ndarray, axis: int) -> Value:
+    """The given positions of one axis: a Slice where they are neighbours, else a Gather."""
+    first, count = int(indices[0]), len(indices)
+    if not np.array_equal(indices, np.arange(first, first + count)):
+        return build.gather(x, indices, axis)
+    return x if count == x.dim(axis) else build.slice(x, axis, first, first + count)
+
+
 def entry(build: Builder, x: Value, axis: int, index: int) -> Value:
     """One position of an axis, without that axis."""
     return without_axes(build, part(build, x, axis, index, index + 1), [axis])

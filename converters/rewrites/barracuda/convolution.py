@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ....checks.graph import Node, Value
 from ....checks.runtimes.barracuda.rules.windows import has_column_in_padding
 from ....checks.runtimes.common.windows import auto_pad, padded_windows, pads_of, windows
-from ...portable import is_fixed, literal, pad_spatial_axes, reshape_to
+from ...portable import is_fixed, literal, pad_spatial_axes, reshape_to, take
 from .. import Declined, Site, rewrite
 from . import safe
 
@@ -36,7 +36,7 @@ def plain_conv(node: Node, site: Site) -> Value:
     result = _convolve(site, node, x, literal(site, node.input(1)), strides=[stride] * len(spatial), pads=pads)
     for axis, window in enumerate(spatial, start=2):
         if window.stride > stride:
-            result = safe.take(site, result, range(0, result.size(axis), window.stride // stride), axis)
+            result = take(site, result, range(0, result.size(axis), window.stride // stride), axis)
     return result
 
 
@@ -78,7 +78,7 @@ def _convolve(site: Site, node: Node, x: Value, weights: Value, **geometry: list
     elif groups == 1:
         result = site.op("Conv", x, weights, stored, **attributes)
     elif inputs == 1 and len(kernel) <= 2:
-        repeated = safe.take(site, x, np.arange(groups).repeat(outputs // groups), 1)
+        repeated = take(site, x, np.arange(groups).repeat(outputs // groups), 1)
         result = site.op("Conv", repeated, weights, stored, group=outputs, **attributes)
     else:
         biases = [None] * groups if stored is None else np.split(stored, groups)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ....checks.graph import Dim, Node, Open, Unknown, Value, offset_from, size_range
 from ...builder import INT64_MAX
-from ...portable import cropped, spans
+from ...portable import cropped, spans, take
 from .. import Site, rewrite
 from ..conditions import require_exact_in_float
 from . import safe
@@ -64,7 +64,7 @@ def gather_with_plain_indices(node: Node, site: Site) -> Value:
         rows = [site.slice(x, axis, index, index + 1 or INT64_MAX) for index in indices.array.ravel().tolist()]
         picked = site.concat(rows, axis)
     else:
-        picked = safe.take(site, x, indices.array.ravel() % x.size(axis), axis)
+        picked = take(site, x, indices.array.ravel() % x.size(axis), axis)
     return safe.reshape(site, picked, node.output.shape)
 
 

@@ -6,7 +6,7 @@ from ....checks.graph import Node, Value
 from ....checks.numeric import FLOAT32_MAX
 from ....checks.runtimes.barracuda.importer.folding import REDUCTIONS
 from ....checks.runtimes.common.axes import reduced_axes
-from ...portable import is_fixed, literal
+from ...portable import is_fixed, literal, take
 from .. import Declined, Replacement, Site, rewrite
 from ..operators import UNSUPPORTED
 from . import safe
@@ -88,7 +88,7 @@ def flatten_in_onnx_order(node: Node, site: Site) -> Value:
         return site.reshape(x, [-1, node.output.size(1)])
     if x.size(1) > _MOST_SLICED_CHANNELS or (x.size(1) == 1 and node.op == "Reshape"):
         raise Declined
-    planes = (safe.take(site, x, [channel], 1) for channel in range(x.size(1)))
+    planes = (take(site, x, [channel], 1) for channel in range(x.size(1)))
     return site.concat([site.op("Flatten", site.reshape(plane, [-1, x.size(2) * x.size(3)])) for plane in planes], 1)
 
 

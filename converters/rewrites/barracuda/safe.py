@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....checks.graph import Dim, Graph, Open, Shape, Unknown, Value
-from ....checks.graph.dims import size_range
-from ....checks.numeric import INT32_MAX
+from ....checks.runtimes.barracuda.rules.indexing import starts_before_axis
 from ... import portable
 from ...builder import Builder
-from ...portable import is_fixed, literal_target, product, reshape_to
+from ...portable import is_fixed, literal_target, product, reshape_to, take
 from .. import Declined
 from ..conditions import limit_to_floats
 
@@ -81,26 +80,16 @@ def transpose(site: Builder, x: Value, perm: Sequence[int]) -> Value:
     return site.transpose(x, perm)
 
 
-def take(site: Builder, x: Value, indices: Sequence[int] | np.ndarray, axis: int) -> Value:
-    """The given positions of one axis: a Slice where they are neighbours, else a Gather."""
-    first, count = int(indices[0]), len(indices)
-    if not np.array_equal(indices, np.arange(first, first + count)):
-        return site.gather(x, indices, axis)
-    return x if count == x.dim(axis) else site.slice(x, axis, first, first + count)
-
-
 def strided(site: Builder, x: Value, part: slice, axis: int) -> Value:
     """A slice of one axis, by ONNX's rules."""
     if part.step == 1 and isinstance(x.dim(axis), Open):
-        shortest, longest = size_range(x.dim(axis))
-        if -part.start >= min(longest, INT32_MAX):
-            return site.slice(x, axis, 0, part.stop)
-        if -part.start > max(shortest, 1):
+        is_before = starts_before_axis(part.start, x.dim(axis))
+        if is_before is None:
             raise Declined(
                 f"it counts {-part.start:,} back on an axis that may be shorter; "
                 "pin that size with --input-shape, or give a range that stays on one side"
             )
-        return site.slice(x, axis, part.start, part.stop)
+        return site.slice(x, axis, 0 if is_before else part.start, part.stop)
     size = x.size(axis)
     indices = range(size)[max(part.start, -size) : part.stop : part.step]
     if not indices:

@@ -14,7 +14,8 @@ from ....checks.runtimes.barracuda.importer.folding import sizing_inputs
 from ...portable import is_fixed
 from ...splice import Replacement, Splice
 from .. import Declined, RepairContext, Site, model_rewrite, rewrite
-from . import positions, resize, safe, shapes
+from ..common.resize import resize_by_scales
+from . import positions, safe, shapes
 from .broadcast import Sources, live_size, measurements
 
 _WITHOUT_SHAPE: dict[str, Callable[[Node, Site], Replacement]] = {
@@ -22,7 +23,7 @@ _WITHOUT_SHAPE: dict[str, Callable[[Node, Site], Replacement]] = {
     "Expand": shapes.expand_by_adding_zeros,
     "Range": positions.range_from_table,
     "Reshape": shapes.reshape_to_literal,
-    "Resize": resize.resize_by_scales,
+    "Resize": resize_by_scales,
     "ScatterND": positions.assign_by_gathering,
     "Slice": positions.slice_to_open_length,
     "Tile": shapes.tile_by_adding_zeros,

@@ -7,10 +7,10 @@ from ....checks.runtimes.common.windows import pads_of, windows
 from ...portable import is_fixed, literal, pad_spatial_axes, part, select
 from .. import Declined, Replacement, Site, rewrite
 from ..common.pools import refuse_indices
+from ..common.run_time_sizes import reshape_by, sizes_of
 from ..operators.einsum import expand_einsum
 from ..operators.indexing import expand_compress
 from ..operators.recurrent import unroll_recurrent_layer
-from .run_time_sizes import reshape_by, sizes_of
 
 _LARGEST_MULTIPLIED_POWER = 31
 

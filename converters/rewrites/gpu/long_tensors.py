@@ -9,7 +9,7 @@ from ....checks.parity.running.noise import STREAM_LENGTH
 from ...builder import INT64_MAX
 from ...portable import product, reduced, reshape_to, without_axes
 from .. import Declined, Replacement, Site, rewrite
-from ..barracuda.reductions import softmax_by_reducing
+from ..common.written_out import softmax_by_reducing
 from ..operators.reductions import expand_reduction
 from . import TOO_LARGE
 from .overflows import overflows_of

@@ -16,8 +16,9 @@ from ....checks.runtimes.sentis.gpu.limits import shapes_at
 from ....checks.runtimes.sentis.rules.images import resize_scales
 from ...portable import along, is_fixed, literal, product, reshape_to, select
 from .. import Declined, Replacement, Site, rewrite
-from ..barracuda.reductions import global_pool_by_reducing
-from ..barracuda.resize import resize_by_gathering
+from ..common.resize import resize_by_gathering
+from ..common.run_time_sizes import divided, reshape_by, scaled, sizes_of
+from ..common.written_out import global_pool_by_reducing
 from ..operators.arithmetic import expand_bernoulli
 from ..operators.einsum import expand_einsum
 from ..operators.indexing import expand_trilu
@@ -25,7 +26,6 @@ from ..operators.normalisation import affine, expand_layer_normalization, standa
 from ..sentis.barriers import barrier
 from . import TOO_LARGE
 from .overflows import overflows_of
-from .run_time_sizes import divided, reshape_by, scaled, sizes_of
 
 _HIGHEST_SEARCHED_RANK = 6
 _LARGEST_REPEAT = 512

@@ -19,9 +19,9 @@ from ...builder import Builder
 from ...portable import part
 from .. import Declined, Replacement, Site, rewrite
 from ..common.linear import explicit_padding
+from ..common.run_time_sizes import between, divided, scaled, sizes_of
 from . import TOO_LARGE
 from .overflows import overflows_of
-from .run_time_sizes import between, divided, scaled, sizes_of
 
 MOST_PARTS = 256
 _OPS = (

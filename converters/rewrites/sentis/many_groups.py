@@ -12,7 +12,7 @@ from ....checks.graph import Node, Value
 from ...portable import cropped
 from .. import Declined, Site, rewrite
 from ..common.linear import explicit_padding
-from ..gpu.run_time_sizes import reshape_by, sizes_of
+from ..common.run_time_sizes import reshape_by, sizes_of
 
 _MOST_SEPARATE_GROUPS = 4
 

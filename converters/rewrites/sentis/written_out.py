@@ -2,8 +2,8 @@
 
 from ....checks.graph import Node
 from .. import Replacement, Site, rewrite
-from ..barracuda.reductions import write_out_batch_norm
-from ..barracuda.resize import resize_by_gathering
+from ..common.resize import resize_by_gathering
+from ..common.written_out import write_out_batch_norm
 from ..operators.einsum import expand_einsum
 from ..operators.images import expand_grid_sample
 from ..operators.indexing import expand_gather_elements, expand_scatter_elements, expand_scatter_nd

@@ -85,14 +85,18 @@ def slice_steps_miscounted(node: Node, runtime: Runtime) -> Iterator[Hit]:
             return
 
 
+def starts_before_axis(start: int, length: Dim) -> bool | None:
+    """Whether a Slice counts further back than an open axis is long. None if that depends on its size."""
+    shortest, longest = size_range(length)
+    return False if -start <= max(shortest, 1) else -start >= min(longest, INT32_MAX) or None
+
+
 def _start_before_short_axis(node: Node, start: int, length: Dim) -> Iterator[Hit]:
     """ONNX moves a start that lies before the axis to 0, and Barracuda wraps it around."""
-    shortest, longest = size_range(length)
-    if -start <= max(shortest, 1):
-        return
-    if -start > min(longest, INT32_MAX - 1):
+    is_before = starts_before_axis(start, length)
+    if is_before:
         yield Hit("Slice starts before the first element, and is wrapped around", node)
-    else:
+    elif is_before is None:
         message = f"Slice takes the wrong elements if its axis is shorter than the {-start:,} that it counts back"
         yield Hit(message, node, severity=Severity.WARNING)
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from mlcheck.checks.graph import Graph
 from mlcheck.checks.rules import Hit
 from mlcheck.converters.rewrites import RepairContext, Site
-from mlcheck.converters.rewrites.barracuda import convolution, indexing, ranks, resize
+from mlcheck.converters.rewrites.barracuda import convolution, indexing, ranks
+from mlcheck.converters.rewrites.common import resize
 from mlcheck.converters.splice import Splice
 from onnx import TensorProto, helper
 from support import inputs_for, model, run

@@ -7,9 +7,8 @@ import numpy as np
 
 from ....checks.graph import Node, Value
 from ....checks.runtimes.common.sampling_grid import has_old_semantics, nearest_rows, source_positions
-from ...portable import product
+from ...portable import along, product, take
 from .. import Declined, Replacement, Site, rewrite
-from . import safe
 
 _LARGEST_SCALE = 32
 
@@ -27,12 +26,12 @@ def resize_by_gathering(node: Node, site: Site) -> Value:
         positions = source_positions(node, size, node.output.size(axis), scale)
         if node.attribute("mode", "nearest") == "nearest":
             nearest = nearest_rows(node, positions, scale)
-            x = safe.take(site, x, nearest.clip(0, size - 1).astype(np.int64), axis)
+            x = take(site, x, nearest.clip(0, size - 1).astype(np.int64), axis)
             continue
         if not x.is_float:
             raise Declined("integers are not interpolated")
         terms = [
-            site.op("Mul", safe.take(site, x, indices, axis), safe.along(site, weights, axis, x))
+            site.op("Mul", take(site, x, indices, axis), along(site, site.constant(weights, x.dtype), axis, x.rank))
             for indices, weights in zip(*_taps(node, positions, size, scale), strict=True)
             if weights.any()
         ]
