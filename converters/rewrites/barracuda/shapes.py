@@ -68,6 +68,7 @@ def spell_out_transpose(node: Node, site: Site) -> Value:
 
 @rewrite(
     "expand-misapplied",
+    "expand-rank-dropped",
     "legacy-sizes-unknown",
     "unsupported-operator",
     "expand-size-understated",
@@ -114,9 +115,20 @@ def tile_by_adding_zeros(node: Node, site: Site) -> Value:
 @rewrite("noise-frozen-at-import", ops=["RandomNormalLike", "RandomUniformLike", "Multinomial"])
 def sample_from_live_tensor(node: Node, site: Site) -> list[Value | None]:
     """Give a random node an input that is computed at run time, so that it draws anew on every step."""
-    x, sources = node.input(), Sources(node)
+    x = node.input()
+    zeros = _live_zeros_like(site, x, Sources(node))
+    return site.copy(node, [site.op("Add", zeros, x) if node.op == "Multinomial" else zeros])
+
+
+@rewrite("noise-rank-misjudged")
+def sample_like_live_tensor(node: Node, site: Site) -> Value:
+    """Draw noise of a stored shape like a tensor of zeros that is computed at run time."""
+    attributes = {name: value for name, value in node.attributes.items() if name != "shape"}
+    return site.op(f"{node.op}Like", _live_zeros_like(site, node.output, Sources(node)), **attributes)
+
+
+def _live_zeros_like(site: Site, x: Value, sources: Sources) -> Value:
     # Zeros for an open size are computed at run time in any case.
     is_static = all(isinstance(dim, int) for dim in x.shape)
     zero = live_zeros(site, 1, sources) if is_static else site.constant(0, "float32")
-    zeros = broadcast(site, safe.reshape(site, site.cast(zero, x.dtype), [1] * x.rank), x.shape, sources)
-    return site.copy(node, [site.op("Add", zeros, x) if node.op == "Multinomial" else zeros])
+    return broadcast(site, safe.reshape(site, site.cast(zero, x.dtype), [1] * x.rank), x.shape, sources)

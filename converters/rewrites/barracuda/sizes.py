@@ -61,6 +61,12 @@ def remove_shapes(graph: Graph, context: RepairContext) -> onnx.ModelProto:
     return splice.apply()
 
 
+@model_rewrite("size-misjudged-at-import", fallback=True)
+def store_misjudged_shapes(graph: Graph, context: RepairContext) -> onnx.ModelProto:
+    """Replace what is computed from Shape by literals, so that the importer's own sizes do not matter."""
+    return remove_shapes(graph, context)
+
+
 @rewrite("shape-range-ignored", fallback=True)
 def slice_whole_shape(node: Node, site: Site) -> Value:
     """Write a Shape with start and end as a Slice of the whole Shape."""

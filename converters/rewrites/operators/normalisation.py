@@ -33,6 +33,7 @@ def expand_rms_normalization(node: Node, site: Site) -> Replacement:
     "instancenorm-channels-misjudged",
     "parameter-not-literal",
     "weights-not-literal",
+    "window-rank-unsupported",
     ops=["GroupNormalization", "InstanceNormalization"],
 )
 def expand_group_normalization(node: Node, site: Site) -> Value:

@@ -56,6 +56,7 @@ def resize_samples_differ(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Barracuda resizes the height and width of an image, ignores the attributes that say where to sample, and rounds
     scales to whole numbers. Its linear mode is always half-pixel, while opsets up to 10 mean asymmetric.
+    On a volume, only `nearest` is right.
 
     Use a whole scale with `nearest`, or `bilinear` with `align_corners=False` and opset 11.
     """
@@ -74,6 +75,8 @@ def resize_samples_differ(node: Node, runtime: Runtime) -> Iterator[Hit]:
         or node.attribute("keep_aspect_ratio_policy", "stretch") != "stretch"
     ):
         yield Hit(f"{node.op} has neither cubic sampling nor a policy for the aspect ratio", node)
+    elif source.rank == 5 and node.attribute("mode", "nearest") != "nearest" and source.shape != result.shape:
+        yield Hit(f"a linear {node.op} of a volume mixes up the weights of its three axes", node)
     elif not all(_samples_alike(node, axis, runtime) for axis in range(2, source.rank)):
         yield Hit(f"{node.op} samples at other positions than ONNX does", node)
 

@@ -63,9 +63,9 @@ def noise_frozen_at_import(node: Node, runtime: Runtime) -> Iterator[Hit]:
 def shape_at_run_time(node: Node, runtime: Runtime) -> Iterator[Hit]:
     """A Shape cannot be evaluated at import.
 
-    That is so where an axis other than the first is dynamic, where the shape is an output, and in newer releases
-    after a Pad with a value. It then yields the eight sizes of Barracuda's own layout, not those of the ONNX
-    tensor.
+    That is so where an axis other than the first is dynamic, where the shape is an output, and in some releases
+    after a Pad with a value or an LSTM without an initial state. It then yields the eight sizes of Barracuda's own
+    layout, not those of the ONNX tensor.
 
     Pin the dynamic dimension with `mlcheck convert --input-shape`, or use -1 and 0 in the targets of Reshape.
     """
@@ -76,6 +76,33 @@ def shape_at_run_time(node: Node, runtime: Runtime) -> Iterator[Hit]:
     elif _is_picked_after_valued_pad(node) and runtime.has("pads-any-axis"):
         message = "this Shape follows a Pad with a value, so it is folded too late for the size that is picked"
         yield Hit(message, node, effect=Effect.IMPORT_ERROR, says=CANNOT_RESHAPE)
+    elif _is_needed_after_stateless_lstm(node, runtime):
+        message = "this Shape follows an LSTM without an initial state, whose result has no shape at import"
+        yield Hit(message, node, effect=Effect.IMPORT_ERROR)
+
+
+def _is_needed_after_stateless_lstm(shape: Node, runtime: Runtime) -> bool:
+    """One size can still be read at run time, as long as it does not decide the size of another tensor."""
+    if shape.input() not in _after_stateless_lstms(shape.output.graph) or not runtime.has("stateless-lstm-hides-shape"):
+        return False
+    return not _works_at_run_time(shape, runtime) or shape.output in _deciding_sizes(shape.output.graph)
+
+
+@per_graph
+def _after_stateless_lstms(graph: Graph) -> set[Value]:
+    stateless = (node for node in graph.nodes("LSTM") if not (node.optional_input(5) and node.optional_input(6)))
+    return _downstream(graph, {value for node in stateless for value in node.results})
+
+
+@per_graph
+def _deciding_sizes(graph: Graph) -> set[Value]:
+    """The values that go into the target of a Reshape or the like."""
+    deciding: set[Value] = set()
+    for node in reversed(graph.nodes()):
+        deciding.update(sizing_inputs(node))
+        if node.op != "Shape" and not deciding.isdisjoint(node.results):
+            deciding.update(node.operands)
+    return deciding
 
 
 def _is_picked_after_valued_pad(shape: Node) -> bool:
@@ -86,7 +113,10 @@ def _is_picked_after_valued_pad(shape: Node) -> bool:
 @per_graph
 def _after_valued_pads(graph: Graph) -> set[Value]:
     """Such a Pad keeps a second input, which hides its shape, and all that follow, from the first folding."""
-    after = {node.output for node in graph.nodes("Pad") if node.optional_input(2)}
+    return _downstream(graph, {node.output for node in graph.nodes("Pad") if node.optional_input(2)})
+
+
+def _downstream(graph: Graph, after: set[Value]) -> set[Value]:
     for node in graph.nodes() if after else ():
         if not after.isdisjoint(node.operands):
             after.update(node.results)
@@ -166,12 +196,13 @@ def _takes_run_time_size(node: Node, runtime: Runtime) -> bool:
 def size_misjudged_at_import(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """The importer has the wrong shape for a tensor, and something relies on it.
 
-    It takes the result of Flatten to have one column, and misplaces a negative axis of Squeeze and Unsqueeze.
+    It takes the results of Flatten and Multinomial to have one column, a 1-D convolution or pool to keep the length,
+    and Where to have the shape of its condition. It also misplaces a negative axis of Squeeze and Unsqueeze.
     A Shape further on is then folded to those sizes, and in older releases a Slice starts beyond the end.
     Barracuda 2.1 also miscounts the axes after a Gather. In TensorFlow's exports, it then transposes the outputs
     to fit those sizes.
 
-    Use Reshape instead, or a non-negative axis. After a Gather, reshape to the shape that its result has.
+    Follow the node with a Reshape to the shape that its result has, or write the sizes as numbers.
     """
     shapes = misjudged_shapes(graph)
     if misjudged_gathers(graph) and runtime.has("gather-miscounts-axes"):

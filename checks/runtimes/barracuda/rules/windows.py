@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ....graph import Graph, Node, Value
 from ....rules import Effect, Hit, Runtime, node_rule, per_graph
 from ...common.attributes import POOLS
+from ...common.liveness import is_live
 from ...common.windows import auto_pad, padded_windows, padding_before, windows
 from ..messages import ASSERTION
 from .declare import used_node_rule
@@ -68,12 +69,12 @@ def same_padding_from_width(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
 @node_rule(
     "window-rank-unsupported",
-    *("ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", *POOLS),
+    *("ConvTranspose", "GlobalAveragePool", "GlobalMaxPool", "InstanceNormalization", *POOLS),
     effect=Effect.IMPORT_ERROR,
     says=[ASSERTION, "InferOutputRank"],
 )
 def window_rank_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
-    """Pools and ConvTranspose are made for images.
+    """Pools, ConvTranspose and InstanceNormalization are made for images.
 
     None of them takes three spatial axes. With one, AveragePool fails, MaxPool ignores its stride, and only the
     newest releases have ConvTranspose.
@@ -81,7 +82,12 @@ def window_rank_unsupported(node: Node, runtime: Runtime) -> Iterator[Hit]:
     Add an axis of size 1 and use the 2-D form.
     """
     spatial = node.input().rank - 2
-    if spatial > 2 or (spatial == 1 and node.op == "AveragePool"):
+    if node.op == "InstanceNormalization":
+        if spatial > 2 and is_live(node):
+            yield Hit(
+                f"there is no {spatial}-D {node.op}", node, effect=Effect.RUN_ERROR, says="NotImplementedException"
+            )
+    elif spatial > 2 or (spatial == 1 and node.op == "AveragePool"):
         yield Hit(f"there is no {spatial}-D {node.op}", node)
     elif spatial == 1 and node.op == "ConvTranspose" and not runtime.has("has-1d-convtranspose"):
         yield Hit("there is no 1-D ConvTranspose", node)
