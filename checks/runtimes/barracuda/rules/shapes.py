@@ -181,14 +181,14 @@ def size_from_data(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
 
 def _takes_run_time_size(node: Node, runtime: Runtime) -> bool:
+    # The result may have no rank, which every layer but the plainest asks for.
+    is_last = all(reader.op in ACTIVATIONS and not reader.output.readers for reader in node.output.readers)
     if node.op == "Reshape":
-        return node.output.rank <= 4 and (node.input(1).is_input or runtime.has("infers-rank-from-sizes"))
+        return node.output.rank <= 4 and ((node.input(1).is_input and is_last) or runtime.has("infers-rank-from-sizes"))
     if node.op not in ("ConstantOfShape", "Expand") or not runtime.has("reads-run-time-sizes"):
         return False
     if node.op == "ConstantOfShape" and node.input().made_by("Shape"):
         return True
-    # The result has no rank, which every layer but the plainest asks for.
-    is_last = all(reader.op in ACTIVATIONS and not reader.output.readers for reader in node.output.readers)
     return is_last and (node.op == "ConstantOfShape" or node.input(1).size(0) == node.input().rank)
 
 

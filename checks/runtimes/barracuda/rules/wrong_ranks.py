@@ -44,7 +44,7 @@ def noise_rank_misjudged(node: Node, runtime: Runtime) -> Iterator[Hit]:
             if _is_measured_later(reader):
                 yield Hit("the noise makes the importer miscount the sizes that a later Shape gives", node)
                 return
-        elif not _counts_rows(reader) and not (reader.op == "Gemm" and runtime.has("dense-takes-any-rank")):
+        elif not _counts_one_row(reader) and not (reader.op == "Gemm" and runtime.has("dense-takes-any-rank")):
             yield Hit(f"the noise is taken to have eight axes, which a later {reader.op} gets wrong", node)
             return
 
@@ -82,10 +82,14 @@ def _is_measured_later(reshape: Node) -> bool:
     return target is not None and -1 in target and any(reader.op == "Shape" for reader, _ in later)
 
 
-def _counts_rows(node: Node) -> bool:
-    """Whether it is a Shape of which only the first size is used."""
+def _counts_one_row(node: Node) -> bool:
+    """Whether it is a Shape of which only a first size of 1 is used. The first of the eight sizes is 1 too."""
     picks = (reader.input(1).constant if reader.op == "Gather" else None for reader in node.output.readers)
-    return node.op == "Shape" and all(pick is not None and not pick.any() for pick in picks)
+    return (
+        node.op == "Shape"
+        and node.input().shape[:1] == (1,)
+        and all(pick is not None and not pick.any() for pick in picks)
+    )
 
 
 def _readers_of_rank(start: Value, passes_on: Callable[[Node, Value], bool]) -> Iterator[tuple[Node, Value]]:
