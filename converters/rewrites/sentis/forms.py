@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ....checks.graph import Node, Value
+from ....checks.graph.bounds import bounds
 from ....checks.runtimes.sentis.rules.images import resize_scales
 from ...portable import literal, zeros_like
 from .. import Declined, Replacement, Site, rewrite
@@ -33,11 +34,13 @@ def name_lstm_outputs(node: Node, site: Site) -> Replacement:
     return site.add(node.proto, node.inputs, [True] * 3).outputs
 
 
-@rewrite("float-only-kernel")
+@rewrite("float-only-kernel", "pow-type-misjudged")
 def compute_in_float(node: Node, site: Site) -> Replacement:
     """Cast integers to float32 around an operator. Its operands and its result must fit a float."""
     if node.op == "Relu":  # This one needs no floats.
         return site.op("Mul", node.input(), site.cast(site.op("Greater", node.input(), 0), node.input().dtype))
+    if node.op == "Pow" and not bounds(node.input(1)).is_whole:
+        raise Declined("a fractional power in floats can be cut down to another whole number; cast the base to float")
     require_exact_in_float(node.input(), largest_step(site, node))
     dtype = node.input().dtype
     is_data = {"Pad": (0, 2), "Resize": (0,), "TopK": (0,), "Upsample": (0,), "GridSample": (0,)}.get(node.op)

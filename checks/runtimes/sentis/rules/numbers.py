@@ -15,6 +15,9 @@ _TAKE_INTEGERS_IN_ONNX = (
     *("ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMean", "Relu", "Resize", "Shrink", "SpaceToDepth"),
     *("TopK", "Upsample"),
 )
+_PAIR_INTEGERS = frozenset(
+    {"Add", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min", "Mod", "Mul", "Sub"}
+)
 
 
 @node_rule(
@@ -30,16 +33,50 @@ def float_only_kernel(node: Node, runtime: Runtime) -> Iterator[Hit]:
 
     Cast to float before the operator, and back after it.
     """
-    if node.input().is_float or not runtime.lists("float-only", node.op) or not is_live(node):
+    if node.input().is_float or not is_live(node):
         return
-    if node.op == "Pow" and runtime.has("square-takes-integers") and _is_float_two(node.input(1)):
-        return  # The optimiser makes it a Square, which takes integers.
+    exponent = _float_exponent(node)
+    is_replaced = exponent in (0.5, -1) and runtime.has("pow-becomes-float-layer")
+    if not runtime.lists("float-only", node.op) and not is_replaced:
+        return
+    if exponent == 1 or (exponent == 2 and runtime.has("square-takes-integers")):
+        return  # The optimiser removes it, or makes it a Square, which takes integers.
     effect = Effect.IMPORT_ERROR if all(value.is_constant for value in node.operands) else None
     yield Hit(f"{node.op} runs only on floats", node, effect=effect)
 
 
-def _is_float_two(value: Value) -> bool:
-    return value.is_float and value.known_shape in ((), (1,)) and value.is_constant and value.array.item() == 2
+def _float_exponent(node: Node) -> float | None:
+    """That of a Pow, if it is one stored float."""
+    value = node.input(1) if node.op == "Pow" else None
+    is_stored = value is not None and value.is_float and value.known_shape in ((), (1,)) and value.is_constant
+    return value.array.item() if value is not None and is_stored else None
+
+
+@node_rule("pow-type-misjudged", "Pow", effect=Effect.RUN_ERROR, says=["Object reference not set to an instance"])
+def pow_type_misjudged(node: Node, runtime: Runtime) -> Iterator[Hit]:
+    """An integer to the power of a float is taken for a float, although the layer gives integers.
+
+    Arithmetic or a comparison with other integers then fails at import. A Cast to float is removed, and the next
+    layer throws.
+
+    Cast the base to float first.
+    """
+    if node.input().is_float or not node.input(1).is_float or node.output.is_constant:
+        return
+    pending, seen = [node.output], {node.output}
+    for value in pending:
+        for reader in filter(is_live, value.readers):
+            if reader.op in _PAIR_INTEGERS and not seen.issuperset(reader.operands):
+                yield Hit(
+                    f"its result is taken for a float, so a later {reader.op} fails", node, effect=Effect.IMPORT_ERROR
+                )
+                return
+            if reader.op == "Cast" and reader.output.is_float and any(map(is_live, reader.output.readers)):
+                yield Hit("its result is taken for a float, so a later Cast is removed", node)
+                return
+            if reader.op not in ("Cast", *SHAPE_OPS) and reader.output.known_dtype == value.known_dtype:
+                pending += [result for result in reader.results if result not in seen]
+                seen.update(reader.results)
 
 
 @graph_rule("arg-max-cast-dropped", effect=Effect.RUN_ERROR, says=["Object reference not set to an instance"])

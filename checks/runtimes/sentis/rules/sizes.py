@@ -157,15 +157,21 @@ def size_mispredicted(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
     """The importer predicts another size than the layer then gives.
 
     For Resize by scales it rounds to the nearest size, where the layer rounds down. A backward Slice from index 0 of a
-    dynamic axis counts as empty. A later Shape is folded from the prediction, and later layers are checked against it.
+    dynamic axis counts as empty, and a Pad whose axes are computed at run time as adding nothing. A later Shape is
+    folded from the prediction, and later layers are checked against it.
 
-    Give Resize its `sizes`, and use Gather for a single index.
+    Give Resize its `sizes`, use Gather for a single index, and store the axes of a Pad.
     """
     for node in graph.nodes("Resize", "Slice", "Upsample"):
         is_wrong = _slice_seems_empty(node, graph, runtime) if node.op == "Slice" else _resize_rounds_up(node)
         if is_wrong and node in graph.live and (reader := first_to_notice(node)) is not None:
             effect = None if reader.op in ("Reshape", "Shape", "Size") else Effect.IMPORT_ERROR
             yield Hit(f"the importer predicts the wrong size for this {node.op}", node, effect=effect)
+    for node in filter(graph.live.__contains__, graph.nodes("Pad")):
+        has_computed_axes = (axes := node.optional_input(3)) is not None and not axes.needs_no_data
+        if has_computed_axes and runtime.has("pad-keeps-size-of-computed-axes") and first_to_notice(node):
+            message = "the importer predicts that this Pad adds nothing, since its axes are computed at run time"
+            yield Hit(message, node, effect=Effect.IMPORT_ERROR, severity=Severity.WARNING)
 
 
 def _resize_rounds_up(node: Node) -> bool:
