@@ -20,9 +20,19 @@ def first_to_notice(node: Node) -> Node | None:
         is_compared = (reader.op == "Concat" and others) or (reader.op in _COMBINING and has_own_size)
         if is_compared or reader.op in ("Gemm", "MatMul", "Reshape", "Shape", "Size"):
             return reader
-        if not reader.op.startswith(("Global", "Reduce")):
+        if not _drops_spatial_sizes(reader):
             carriers.update(reader.results)
             for position in {graph.position[later] for value in reader.results for later in value.readers} - seen:
                 seen.add(position)
                 heapq.heappush(pending, position)
     return None
+
+
+def _drops_spatial_sizes(node: Node) -> bool:
+    if not node.op.startswith("Reduce"):
+        return node.op.startswith("Global")
+    shape, axes = node.input().known_shape, node.optional_input(1)
+    if not shape or (axes is not None and axes.constant is None):
+        return True
+    reduced = {axis % len(shape) for axis in node.ints("axes", 1) or range(len(shape))}
+    return reduced.issuperset(range(2, len(shape)))
