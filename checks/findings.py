@@ -15,7 +15,10 @@ class Severity(StrEnum):
     @property
     def order(self) -> int:
         """A sort key that puts errors first and notes last."""
-        return list(Severity).index(self)
+        return _SEVERITIES.index(self)
+
+
+_SEVERITIES = list(Severity)
 
 
 class Verdict(StrEnum):

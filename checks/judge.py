@@ -67,11 +67,17 @@ def _upgrades(target: Target) -> list[Target]:
     return sorted(later, key=lambda known: is_preview(known.release.version))
 
 
-def _nodes_hit(rule: Rule, graph: Graph, target: Target) -> set[Node | None]:
-    """Kept with the graph, because each of a rule's findings asks this of each later release."""
-    key = _nodes_hit, rule.id, target
+def _nodes_hit(rule: Rule, graph: Graph, later: Target) -> set[Node | None]:
+    """Kept with the graph, because each of a rule's findings asks this of each of the `_upgrades`."""
+    key = (
+        _nodes_hit,
+        rule.id,
+        later.release.family,
+        later.release.version,
+        later.backend,
+    )  # quicker to hash than `later`
     if key not in graph.analyses:
-        graph.analyses[key] = {hit.node for hit in _apply(rule, graph, target)}
+        graph.analyses[key] = {hit.node for hit in _apply(rule, graph, later)}
     return graph.analyses[key]
 
 

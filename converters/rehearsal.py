@@ -22,7 +22,7 @@ class Rehearsal:
     def __init__(self, graph: Graph, size: int, shares_work: bool = False) -> None:
         self._graph, self._shares_work = graph, shares_work
         self._is_small = size <= _LARGEST_BYTES and len(graph.nodes()) <= _MOST_NODES
-        self._left: dict[object, list[Finding]] = {}
+        self._left: dict[object, _Leftovers] = {}
 
     def findings(self, faults: Sequence[Fault], target: Target) -> list[Finding]:
         """The finding of each fault, which is `fixable` if `convert` writes a model without it."""
@@ -32,9 +32,10 @@ class Rehearsal:
         causes = frozenset((fault.rule.id, fault.hits[0].message) for fault in pressing)
         key = (target.family, causes) if self._shares_work else target
         if key not in self._left:
-            self._left[key] = self._left_after_repair(target) if self._is_small else self._estimated(pressing, target)
+            found = self._left_after_repair(target) if self._is_small else self._estimated(pressing, target)
+            self._left[key] = _Leftovers(found)
         left = self._left[key]
-        return [fault.finding if fault.severity is Severity.NOTE else _outlook(fault, left) for fault in faults]
+        return [fault.finding if fault.severity is Severity.NOTE else left.outlook(fault.finding) for fault in faults]
 
     def _left_after_repair(self, target: Target) -> list[Finding]:
         # A model without faults is judged without loading the rewrites.
@@ -57,19 +58,24 @@ class Rehearsal:
         ]
 
 
-def _outlook(fault: Fault, left: Sequence[Finding]) -> Finding:
-    finding = fault.finding
-    same = [other for other in left if other.rule == finding.rule]
-    remaining = next((other for other in same if other.message == finding.message), None)
-    errors = [other for other in left if other.severity is Severity.ERROR]
-    if remaining is None and not errors:
-        # A message may name a tensor that the repair has renamed.
-        remaining = next((other for other in same if not set(other.nodes).isdisjoint(finding.nodes)), None)
-    if remaining is not None:
-        return replace(finding, advice=remaining.advice.replace(NOT_REPAIRED, _CANNOT, 1))
-    if not errors:
-        return replace(finding, fixable=True)
-    blocker = errors[0]
-    next_step = blocker.advice.removeprefix(NOT_REPAIRED)
-    advice = f"`convert` has a repair for this, but then fails on {blocker.rule} ({blocker.message})."
-    return replace(finding, advice=f"{advice} {next_step[:1].upper()}{next_step[1:]}")
+class _Leftovers:
+    """The errors and warnings that a repair leaves."""
+
+    def __init__(self, findings: Sequence[Finding]) -> None:
+        self._blocker = next((finding for finding in findings if finding.severity is Severity.ERROR), None)
+        self._by_message = {(finding.rule, finding.message): finding for finding in reversed(findings)}
+        self._by_node = {(finding.rule, node): finding for finding in reversed(findings) for node in finding.nodes}
+
+    def outlook(self, finding: Finding) -> Finding:
+        """A finding of the original, with what `convert` would do about it."""
+        remaining = self._by_message.get((finding.rule, finding.message))
+        if remaining is None and self._blocker is None:
+            # A message may name a tensor that the repair has renamed.
+            remaining = next(filter(None, (self._by_node.get((finding.rule, node)) for node in finding.nodes)), None)
+        if remaining is not None:
+            return replace(finding, advice=remaining.advice.replace(NOT_REPAIRED, _CANNOT, 1))
+        if (blocker := self._blocker) is None:
+            return replace(finding, fixable=True)
+        next_step = blocker.advice.removeprefix(NOT_REPAIRED)
+        advice = f"`convert` has a repair for this, but then fails on {blocker.rule} ({blocker.message})."
+        return replace(finding, advice=f"{advice} {next_step[:1].upper()}{next_step[1:]}")

@@ -54,8 +54,7 @@ class Sample(NamedTuple):
 
     @property
     def elements(self) -> int:
-        shape = self.shape or ()
-        return 0 if None in shape else math.prod(shape)  # pyright: ignore[reportArgumentType, reportReturnType, reportCallIssue]
+        return math.prod([size or 0 for size in self.shape or ()])
 
 
 class _Outcome(NamedTuple):

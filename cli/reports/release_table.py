@@ -56,8 +56,9 @@ def causes(source: Sequence[str], judgements: Sequence[Judgement]) -> list[Cause
 def operator_support(inspection: Inspection) -> dict[str, str]:
     """The model's operators with their counts, grouped by where they are imported."""
     groups: dict[str, list[str]] = {}
+    unsupported = [(judgement.target, set(judgement.unsupported)) for judgement in inspection.targets]
     for op, count in inspection.operators.items():
-        lacking = [judgement.target for judgement in inspection.targets if op in judgement.unsupported]
+        lacking = [target for target, ops in unsupported if op in ops]
         support = "imported"
         if lacking:
             everywhere = len(lacking) == len(inspection.targets)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from ....graph import Node, Value
-from ....rules import Effect, Hit, Runtime
+from ....graph import Graph, Node, Value
+from ....rules import Effect, Hit, Runtime, per_graph
 from ..importer.folding import BROADCASTS, ELEMENTWISE, is_known, is_single, used_nodes
 from ..messages import ASSERTION, CANNOT_RESHAPE
 from .declare import used_node_rule
@@ -78,8 +78,16 @@ def expand_rank_dropped(node: Node, runtime: Runtime) -> Iterator[Hit]:
 def _is_measured_later(reshape: Node) -> bool:
     """Whether its target leaves a size to be worked out, and a Shape follows."""
     target = reshape.input(1).constant
-    later = _readers_of_rank(reshape.output, lambda reader, value: True)
-    return target is not None and -1 in target and any(reader.op == "Shape" for reader, _ in later)
+    return target is not None and -1 in target and reshape.output in _before_shapes(reshape.output.graph)
+
+
+@per_graph
+def _before_shapes(graph: Graph) -> set[Value]:
+    found = {node.input() for node in graph.nodes("Shape") if node in graph.live}
+    for node in reversed(graph.nodes()):
+        if not found.isdisjoint(node.results):
+            found.update(node.operands)
+    return found
 
 
 def _counts_one_row(node: Node) -> bool:
