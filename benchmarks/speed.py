@@ -18,6 +18,8 @@ from measure import Command, measure
 
 TARGET = ("--target", "sentis-2.1")
 HEAVY = ("onnx", "onnxruntime", "torch")
+SHORT_RUNS = 5
+"""Commands of about a second run this many times as often, because a busy moment can cover a whole run."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,9 @@ def inspect_ratios(size: str, repeats: int, overhead: float) -> Iterator[Ratio]:
         "one": ["mlcheck", "inspect", model, *TARGET],
         "all": ["mlcheck", "inspect", model],
         "polygraphy": ["polygraphy", "inspect", "model", model],
-        "mobile": [sys.executable, "-m", "onnxruntime.tools.check_onnx_model_mobile_usability", model],
     }
-    cost = measure(commands, repeats)
+    mobile = [sys.executable, "-m", "onnxruntime.tools.check_onnx_model_mobile_usability", model]
+    cost = measure(commands, SHORT_RUNS * repeats) | measure({"mobile": mobile}, repeats)
     one = cost["one"]
     yield Ratio(f"inspect, {size}: CPU time against Polygraphy", one.cpu, cost["polygraphy"].cpu, "s", 1.2)
     yield Ratio(
@@ -64,7 +66,7 @@ def network_ratios(models: Iterable[Path], repeats: int) -> Iterator[Ratio]:
             "mlcheck": ["mlcheck", "inspect", str(model), *TARGET],
             "polygraphy": ["polygraphy", "inspect", "model", str(model)],
         }
-        ours, theirs = measure(commands, repeats).values()
+        ours, theirs = measure(commands, SHORT_RUNS * repeats).values()
         yield Ratio(f"inspect, {model.name}: CPU time against Polygraphy", ours.cpu, theirs.cpu, "s", 1.5)
 
 
