@@ -28,14 +28,14 @@ def declared_dims(declared: onnx.TypeProto | None) -> list[int | str | None] | N
     """A declared shape: a size, a name, or None for each axis. None if not even the rank is stated."""
     if declared is None or not declared.tensor_type.HasField("shape"):
         return None
-    if not all(isinstance(dim.dim_param, str) for dim in declared.tensor_type.shape.dim):
+    dims = declared.tensor_type.shape.dim[:]
+    return [size if dim.HasField("dim_value") and (size := dim.dim_value) >= 0 else _dim_name(dim) for dim in dims]
+
+
+def _dim_name(dim: onnx.TensorShapeProto.Dimension) -> str | None:
+    if not isinstance(name := dim.dim_param, str):
         raise InputError("the file is damaged: the name of a dimension is not text")  # It is bytes if not UTF-8.
-    return [
-        dim.dim_value
-        if dim.HasField("dim_value") and dim.dim_value >= 0
-        else (None if dim.dim_param in _NOT_NAMES else dim.dim_param)
-        for dim in declared.tensor_type.shape.dim
-    ]
+    return None if name in _NOT_NAMES else name
 
 
 def value_info(name: str, dtype: str | None, shape: Sequence[int | str | None] | None) -> onnx.ValueInfoProto:

@@ -98,7 +98,8 @@ class Trace:
             outcome = self._by_operands[key] = self._work_out(node, key[1:])
         if outcome.failure is not None:
             self.failures[node] = outcome.failure
-        for value, sample in zip(node.results, outcome.results, strict=True):
+        for index, value in enumerate(node.results):  # This runs for every node, and a strict zip is slow to start.
+            sample = outcome.results[index]
             is_whole = value.declared is None or sample.is_sized
             samples[value] = sample if is_whole else self._with_declaration(sample, value)
 

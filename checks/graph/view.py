@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from .stored import Stored
     from .symbolic.analysis import SizeAnalysis
     from .trace import Trace
+
+_is_sampled = attrgetter("is_sampled")
 
 
 class Graph:
@@ -261,7 +264,7 @@ class Graph:
 
 
 def _mark_sampled(node: Node) -> None:
-    reads_noise = node.op not in SHAPE_OPS and any(value.is_sampled for value in node.sources)
+    reads_noise = node.op not in SHAPE_OPS and any(map(_is_sampled, node.sources))
     if reads_noise or node.op in RANDOM_OPS:
         for value in node.results:
             value.is_sampled = True

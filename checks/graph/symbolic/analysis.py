@@ -86,7 +86,8 @@ class SizeAnalysis:
             self._follow(step := Step(node, self))
             self._repeats.record(step)
             return
-        for value, twin in zip(node.results, original.results, strict=True):
+        for index, value in enumerate(node.results):
+            twin = original.results[index]
             self.shapes[value] = self.shapes[twin]
             if twin in self.varying:
                 self.varying.add(value)

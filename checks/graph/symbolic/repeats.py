@@ -26,18 +26,17 @@ class Repeats:
 
     def original_of(self, node: Node) -> Node | None:
         """An earlier node whose results hold for `node` too. Without one, the caller follows it and calls `record`."""
-        key = (
-            node.form,
-            node in self._first.failures,
-            *map(self._kinds.__getitem__, node.sources),
-            *map(self._first.samples.__getitem__, node.results),
-            *map(self._last.samples.__getitem__, node.results),
-        )
-        if (original := self._originals.get(key)) is None:
+        first, last, kinds = self._first.samples, self._last.samples, self._kinds
+        parts: list[Hashable] = [node.form, node in self._first.failures]
+        for value in node.sources:
+            parts.append(kinds[value])
+        for value in node.results:
+            parts += first[value], last[value]
+        if (original := self._originals.get(key := tuple(parts))) is None:
             self._pending = key, next_serial()
             return None
-        for value, twin in zip(node.results, original.results, strict=True):
-            self._kinds[value] = self._kinds[twin]
+        for index, value in enumerate(node.results):
+            kinds[value] = kinds[original.results[index]]
         return original
 
     def record(self, step: Step) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from ....graph import Node, Value
 from ....numeric import INT32_MAX, INT32_MIN
@@ -27,16 +28,12 @@ class Inferred:
         """The elements of a small integer tensor, such as a shape. None if the tensor is too large to be tracked."""
         if value in self.tracked_entries:
             return self.tracked_entries[value]
-        shape = self.shapes[value]
-        if shape is None or not is_static(shape):
-            return None
-        count = math.prod(size for size in shape if isinstance(size, int))
-        if count > _MOST_TRACKED_ENTRIES:
+        if (count := _tracked_count(self.shapes[value])) is None:
             return None
         array = value.constant if value in self.constants else None
         if array is None or array.dtype.kind not in "biu":
             return (None,) * count
-        self.tracked_entries[value] = tuple(min(max(int(entry), INT32_MIN), INT32_MAX) for entry in array.flat)
+        self.tracked_entries[value] = _clamped(tuple(array.ravel().tolist()))
         return self.tracked_entries[value]
 
     def ints(self, node: Node, attribute: str, index: int) -> Sizes | None:
@@ -45,3 +42,16 @@ class Inferred:
             return tuple(node.attributes[attribute])
         value = node.optional_input(index)
         return () if value is None else self.entries(value)
+
+
+@lru_cache(1_024)
+def _tracked_count(shape: Sizes | None) -> int | None:
+    if shape is None or not is_static(shape):
+        return None
+    count = math.prod(size for size in shape if isinstance(size, int))
+    return count if count <= _MOST_TRACKED_ENTRIES else None
+
+
+@lru_cache(1_024)
+def _clamped(entries: tuple[int, ...]) -> Sizes:
+    return tuple(min(max(int(entry), INT32_MIN), INT32_MAX) for entry in entries)

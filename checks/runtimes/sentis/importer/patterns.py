@@ -66,10 +66,7 @@ _TERMS: dict[str, tuple[str, list[str | float]]] = {
     "Attention": ("Add", ["any", "output product"]),
 }
 _TERMS_BY_OP = {op: [term for term in _TERMS if _TERMS[term][0] == op] for op, _ in _TERMS.values()}
-_EARLIER = {
-    term: [(at, operand) for at, operand in enumerate(operands) if operand in _TERMS]
-    for term, (_, operands) in _TERMS.items()
-}
+_EARLIER = {term: _TERMS.keys() & operands for term, (_, operands) in _TERMS.items()}
 
 NON_LINEARITIES = ("Sigmoid", "Erf", "Tanh", "Sqrt", "Softmax")
 """Each formula has exactly one of these."""
@@ -113,10 +110,12 @@ def find_formulas(model: Model) -> Iterator[Expression]:
     for layer in model.layers:
         if layer.op == "ReduceMean" and not _is_mean_of_features(layer, needs_keepdims=not is_loose):
             continue
-        for term in _TERMS_BY_OP.get(layer.op, ()):
+        if layer.op not in _TERMS_BY_OP:
+            continue
+        before = {term for tensor in layer.inputs for term in labels.get(tensor, ())}
+        for term in _TERMS_BY_OP[layer.op]:
             wanted = _TERMS[term][1]
-            # Most terms build on an earlier one, and most layers have none before them.
-            if any(at >= len(layer.inputs) or name not in labels[layer.inputs[at]] for at, name in _EARLIER[term]):
+            if not _EARLIER[term] <= before:  # Most terms build on earlier ones, and most layers have none before them.
                 continue
             operands = list(filter(None, map(as_operand, layer.inputs, wanted)))
             if len(operands) == len(wanted):

@@ -82,6 +82,7 @@ def sliced(size: Size, start: Size, end: Size, step: Size) -> Size:
     return size if abs(step) == 1 and from_edge and last in (size, INT32_MAX) else None
 
 
+@functools.lru_cache(1_024)
 def reshaped(old: Sizes, new: Sizes, cancels_names: bool) -> Sizes:
     """`new`, with its one open size worked out from the number of elements, where the importer manages that.
 
