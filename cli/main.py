@@ -1,6 +1,5 @@
 """The `mlcheck` command."""
 
-import atexit
 import gc
 import io
 import itertools
@@ -58,7 +57,6 @@ class Commands(click.Group):
             complain("cannot write the report: stdout is closed")
             raise SystemExit(ExitCode.UNUSABLE)
         gc.set_threshold(50_000)  # Python would otherwise spend much of a short run looking for garbage among imports.
-        atexit.register(gc.freeze)  # The same as it exits.
         return super().main(*arguments, **keywords)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
