@@ -69,13 +69,8 @@ def _upgrades(target: Target) -> list[Target]:
 
 def _nodes_hit(rule: Rule, graph: Graph, later: Target) -> set[Node | None]:
     """Kept with the graph, because each of a rule's findings asks this of each of the `_upgrades`."""
-    key = (
-        _nodes_hit,
-        rule.id,
-        later.release.family,
-        later.release.version,
-        later.backend,
-    )  # quicker to hash than `later`
+    # The parts of `later` are quicker to hash than the whole.
+    key = _nodes_hit, rule.id, later.release.family, later.release.version, later.backend
     if key not in graph.analyses:
         graph.analyses[key] = {hit.node for hit in _apply(rule, graph, later)}
     return graph.analyses[key]

@@ -94,6 +94,11 @@ class Graph:
         return live
 
     @cached_property
+    def constant_values(self) -> list[Value]:
+        """The initializers, and then the results of the Constant nodes."""
+        return [*self.initializers, *(value for node in self.nodes("Constant") for value in node.results)]
+
+    @cached_property
     def stored(self) -> list[tuple[Stored, Node | None]]:
         """The initializers, and then the tensors in attributes, each with the node that holds it."""
         initializers = [(value.stored, None) for value in self.initializers if value.stored]

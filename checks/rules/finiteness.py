@@ -13,7 +13,7 @@ def stored_non_finite(graph: Graph) -> dict[Value, None]:
     """Those that some node reads, initializers first. Every weight is read once, and none is kept in memory."""
     trace, found = graph.traces[0], dict[Value, None]()
     is_finite: dict[int, bool] = {}  # by origin, which equal constants share
-    for value in (*graph.initializers, *(value for node in graph.nodes("Constant") for value in node.results)):
+    for value in graph.constant_values:
         origin = trace.samples[value].origin
         if origin and value.stored and value.readers and "float" in (value.stored.dtype or ""):
             if origin not in is_finite:

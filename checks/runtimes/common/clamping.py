@@ -42,7 +42,7 @@ def constant_clamped(graph: Graph, runtime: Runtime) -> Iterator[Hit]:
 def _wide_constants(graph: Graph) -> list[tuple[Value, float, float]]:
     """The small 64-bit constants, each with its lowest and its highest element."""
     found, samples, ends = [], graph.traces[0].samples, dict[int, tuple[float, float]]()
-    for value in (*graph.initializers, *(value for node in graph.nodes("Constant") for value in node.results)):
+    for value in graph.constant_values:
         origin = samples[value].origin
         if origin not in ends and (array := small_constant(value, *_WIDE)) is not None:
             ends[origin] = np.fmin.reduce(array, None).item(), np.fmax.reduce(array, None).item()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ....graph import Node, Open, Unknown, Value
 from ....rules import Effect, Hit, Runtime
-from ..importer.slots import Placement, placed, slots_for
+from ..importer.slots import Placement, placed, slots_for, usual_placement
 
 MAX_RANK = 4
 
@@ -106,9 +106,8 @@ def without_ones(sizes: Sequence[int]) -> tuple[int, ...]:
 
 def result_of(node: Node, source: Tensor, slots: Sequence[str]) -> Tensor:
     """The result of `node`, with its axes in `slots`. It inherits all else from `source`."""
-    shape = node.output.shape
-    placement = placed(shape, slots)
-    moved_by = None if placement == placed(shape, slots_for(len(shape))) else source.moved_by or node
+    placement = placed(node.output.shape, slots)
+    moved_by = None if placement == usual_placement(node.output) else source.moved_by or node
     is_same = placement == source.placement and moved_by is source.moved_by
     return source if is_same else source._replace(placement=placement, moved_by=moved_by)
 
